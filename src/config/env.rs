@@ -1,0 +1,76 @@
+//! Named settings from the environment and `.env`.
+
+use std::{collections::HashMap, fmt::Display, ops::RangeInclusive, str::FromStr, time::Duration};
+
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+
+use super::ConfigError;
+
+/// Never copied into the process's own environment, so child processes do not inherit `.env`.
+#[derive(Default, Clone)]
+pub struct Env(HashMap<String, String>);
+
+impl Env {
+    pub fn load() -> Result<Self, ConfigError> {
+        let saved = match dotenvy::from_path_iter(".env") {
+            Ok(lines) => lines.collect::<Result<Vec<_>, _>>().map_err(|_| ConfigError(".env: unreadable".into()))?,
+            Err(error) if error.not_found() => Vec::new(),
+            Err(error) => return Err(ConfigError::setting(".env", error)),
+        };
+        let process =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Ok(saved.into_iter().chain(process).collect())
+    }
+
+    /// Overrides a setting, as a flag does. An empty value counts as unset.
+    pub fn set(&mut self, name: impl Into<String>, value: impl AsRef<str>) {
+        let value = value.as_ref().trim();
+        if !value.is_empty() {
+            self.0.insert(name.into(), value.to_owned());
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// A list with commas.
+    pub fn list(&self, name: &str) -> Option<Vec<&str>> {
+        Some(self.get(name)?.split(',').map(str::trim).filter(|item| !item.is_empty()).collect())
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, ConfigError> {
+        self.get(name).map(|text| text.parse().map_err(|error| ConfigError::setting(name, error))).transpose()
+    }
+
+    /// One of an enum's variants, in any case.
+    pub fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ConfigError> {
+        let read = |text: &str| T::deserialize(text.to_lowercase().into_deserializer());
+        self.get(name).map(read).transpose().map_err(|error: value::Error| ConfigError::setting(name, error))
+    }
+
+    pub fn number<T>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>, ConfigError>
+    where
+        T: FromStr + PartialOrd + Display,
+    {
+        let Some(text) = self.get(name) else { return Ok(None) };
+        let number = text.parse().ok().filter(|number| range.contains(number));
+        let (low, high) = (range.start(), range.end());
+        number
+            .map(Some)
+            .ok_or_else(|| ConfigError::setting(name, format!("{text:?} is not a number from {low} to {high}")))
+    }
+
+    pub fn seconds(&self, name: &str) -> Result<Option<Duration>, ConfigError> {
+        Ok(self.number(name, 0.001..=31_536_000.0)?.map(Duration::from_secs_f64))
+    }
+}
+
+impl<N: Into<String>, V: AsRef<str>> FromIterator<(N, V)> for Env {
+    /// Later pairs override earlier ones.
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut env = Self::default();
+        pairs.into_iter().for_each(|(name, value)| env.set(name, value));
+        env
+    }
+}

@@ -1,0 +1,102 @@
+//! Tools as a model sees them, and what became of each call.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Usage, is_default};
+
+pub type Arguments = Arc<Map<String, Value>>;
+
+/// What a model is told about a tool.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct ToolSpec {
+    pub name: Arc<str>,
+    pub description: String,
+    /// A JSON Schema for an object.
+    pub parameters: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ToolCall {
+    /// Unique within the run.
+    pub call_id: Arc<str>,
+    /// The step that made the call; null in `react` mode.
+    pub step_id: Option<i64>,
+    pub tool: Arc<str>,
+    /// What the tool was given, after repair and type coercion.
+    #[schema(value_type = Object)]
+    pub arguments: Arguments,
+    pub status: CallStatus,
+    /// The text that the model saw.
+    pub output: Option<Arc<str>>,
+    pub artifacts: Vec<ArtifactRef>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CallStatus {
+    Pending,
+    AwaitingApproval,
+    Ok,
+    /// It ran and failed.
+    Error,
+    /// An unknown tool or bad arguments: it never ran.
+    Rejected,
+    Denied,
+    /// It was stopped, and may or may not have taken effect.
+    Interrupted,
+}
+
+/// How a call ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallResult {
+    pub status: CallStatus,
+    pub output: Arc<str>,
+    /// The exact number behind `output`, such as `1/3`, where `output` is not itself that number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<String>,
+    /// URLs that the tool found, which later calls may fetch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<ArtifactRef>,
+    /// Of the model calls that the tool made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Usage,
+}
+
+impl CallResult {
+    pub fn new(status: CallStatus, output: impl Into<Arc<str>>) -> Self {
+        let output = output.into();
+        Self { status, output, number: None, links: Vec::new(), artifacts: Vec::new(), usage: Usage::default() }
+    }
+}
+
+/// A picture that a tool made.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Artifact {
+    pub media_type: String,
+    pub bytes: Vec<u8>,
+}
+
+/// Names a picture under `/api/runs/{id}/artifacts/`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ArtifactRef {
+    pub artifact_id: Uuid,
+    pub media_type: String,
+}
+
+/// The owner's answer to a call that needs approval.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    pub approve: bool,
+    /// Passed on to the model with a denial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}

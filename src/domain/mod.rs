@@ -1,0 +1,27 @@
+//! The vocabulary that every layer shares. Nothing here does I/O.
+//!
+//! Whatever an [`Event`] contains is a storage format: a change must still read what was written before.
+
+mod call;
+mod event;
+mod ids;
+mod plan;
+mod reply;
+mod request;
+mod run;
+mod text;
+mod update;
+
+pub use call::*;
+pub use event::*;
+pub use ids::*;
+pub use plan::*;
+pub use reply::*;
+pub use request::*;
+pub use run::*;
+pub use text::*;
+pub use update::*;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

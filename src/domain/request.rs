@@ -1,0 +1,88 @@
+//! What a caller asks of a run.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::is_default;
+
+/// Unset fields take the agent's value, then the service's.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunRequest {
+    pub user_input: Arc<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation_id: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reflection: Option<Reflection>,
+    /// Narrows the agent's tools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+    /// `provider` or `provider/model`, tried before the rest of the chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_steps: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Arc<Value>>,
+    /// The model alone: no tools, no plan and no review.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model_only: bool,
+    /// Stands in for the conversation's own past, for protocols whose clients send the history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<Vec<Said>>,
+    /// Added to the agent's instructions, for protocols whose clients send a system message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    /// Nobody can answer an approval, so tools that need one are not offered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unattended: bool,
+}
+
+impl RunRequest {
+    pub fn new(user_input: impl Into<Arc<str>>) -> Self {
+        Self { user_input: user_input.into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// A planner that may submit a graph of steps.
+    Plan,
+    /// The tool loop alone.
+    React,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reflection {
+    /// Rules for tool results; the model where a model wrote the result and there is evidence to check it against.
+    Auto,
+    /// The model, for every step and for an answer that rests on steps or tools.
+    Always,
+    Off,
+}
+
+/// Something that the user or the assistant said.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Said {
+    pub role: Role,
+    pub content: Arc<str>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    User,
+    Assistant,
+}

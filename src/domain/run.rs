@@ -1,0 +1,197 @@
+//! A run as callers see it: a fold over its events.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::*;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    #[schema(value_type = String, format = Uuid)]
+    pub run_id: RunId,
+    pub conversation_id: Arc<str>,
+    pub user_input: Arc<str>,
+    pub status: RunStatus,
+    pub stop_reason: Option<StopReason>,
+    pub answer: Option<Arc<str>>,
+    /// Whether `answer` is only what had been written when the run was cancelled.
+    pub partial: bool,
+    /// The value that satisfies `output_schema`.
+    pub output: Option<Value>,
+    pub provider: Option<Arc<str>>,
+    pub model: Option<Arc<str>>,
+    pub plans: Vec<Plan>,
+    pub tool_calls: Vec<ToolCall>,
+    pub usage: Usage,
+    pub error: Option<RunError>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// Time spent working, without waits in the queue or for approval.
+    pub elapsed_ms: u64,
+    /// Opens this run's events without further credentials, for an hour.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub events_url: String,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunStatus {
+    Queued,
+    #[default]
+    Running,
+    AwaitingApproval,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl RunStatus {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Answered,
+    StepLimit,
+    TokenBudget,
+    Deadline,
+    Length,
+    Refusal,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunError {
+    pub code: RunErrorCode,
+    /// The cause and the mend. Never a provider's own words.
+    pub detail: String,
+    /// One for each provider that was tried.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<ProviderFailure>,
+}
+
+impl RunError {
+    pub fn new(code: RunErrorCode, detail: impl Into<String>) -> Self {
+        Self { code, detail: detail.into(), attempts: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunErrorCode {
+    ProvidersUnavailable,
+    /// No reply satisfied `output_schema`.
+    OutputInvalid,
+    /// The run's agent was removed from the configuration while the run waited.
+    AgentUnavailable,
+    /// Every process that took the run over died.
+    TooManyTakeovers,
+}
+
+impl Run {
+    pub fn replay<'a>(run_id: RunId, events: impl IntoIterator<Item = &'a Event>) -> Self {
+        let mut run = Self { run_id, ..Self::default() };
+        events.into_iter().for_each(|event| run.apply(event));
+        run
+    }
+
+    pub fn call(&self, call_id: &str) -> Option<&ToolCall> {
+        self.tool_calls.iter().rfind(|call| *call.call_id == *call_id)
+    }
+
+    pub fn apply(&mut self, event: &Event) {
+        self.status = RunStatus::Running;
+        match event {
+            Event::RunStarted { conversation_id, request, at } => {
+                self.conversation_id = conversation_id.clone();
+                self.user_input = request.user_input.clone();
+                self.created_at = *at;
+            }
+            Event::ModelReplied { task, reply, elapsed_ms } => {
+                if !matches!(task, Task::ReviewStep(_) | Task::ReviewAnswer) {
+                    (self.provider, self.model) = (Some(reply.provider.clone()), Some(reply.model.clone()));
+                }
+                self.usage += reply.usage;
+                self.elapsed_ms = *elapsed_ms;
+            }
+            Event::Planned { goal, summary, steps, .. } => self.plans.push(Plan::pending(goal, summary, steps)),
+            Event::StepStarted { step, attempt } => self.change_step(*step, |step| {
+                (step.status, step.attempts) = (StepStatus::Running, *attempt);
+            }),
+            Event::Reflected { step: Some(step), review } => {
+                self.change_step(*step, |step| step.reflection = Some(review.clone()));
+            }
+            Event::StepFinished { step, status, result } => self.change_step(*step, |step| {
+                (step.status, step.result) = (*status, result.clone());
+            }),
+            Event::ToolCalled { call_id, step, tool, arguments } => self.tool_calls.push(ToolCall {
+                call_id: call_id.clone(),
+                step_id: *step,
+                tool: tool.clone(),
+                arguments: arguments.clone(),
+                status: CallStatus::Pending,
+                output: None,
+                artifacts: Vec::new(),
+            }),
+            Event::ApprovalRequired { call_id } => {
+                self.change_call(call_id, |call| call.status = CallStatus::AwaitingApproval);
+            }
+            Event::ApprovalDecided { call_id, .. } => {
+                self.change_call(call_id, |call| call.status = CallStatus::Pending);
+            }
+            Event::ToolFinished { call_id, result } => {
+                self.usage += result.usage;
+                self.change_call(call_id, |call| {
+                    (call.status, call.output) = (result.status, Some(result.output.clone()));
+                    call.artifacts.clone_from(&result.artifacts);
+                });
+            }
+            Event::Parked { elapsed_ms } => (self.status, self.elapsed_ms) = (RunStatus::AwaitingApproval, *elapsed_ms),
+            Event::RunFinished { outcome, elapsed_ms } => {
+                self.elapsed_ms = *elapsed_ms;
+                self.finish(outcome);
+            }
+            Event::Thought { .. }
+            | Event::ProviderFailed(_)
+            | Event::ModelFailed { .. }
+            | Event::SentBack { .. }
+            | Event::ToolStarted { .. }
+            | Event::Reflected { step: None, .. }
+            | Event::Halted(_) => {}
+        }
+    }
+
+    fn finish(&mut self, outcome: &Outcome) {
+        self.status = outcome.status();
+        self.answer = outcome.answer().cloned();
+        match outcome {
+            Outcome::Completed { stop_reason, output, .. } => {
+                (self.stop_reason, self.output) = (Some(*stop_reason), output.clone());
+            }
+            Outcome::Cancelled { partial_answer } => self.partial = partial_answer.is_some(),
+            Outcome::Failed(error) => self.error = Some(error.clone()),
+        }
+    }
+
+    fn change_step(&mut self, id: StepId, change: impl FnOnce(&mut Step)) {
+        if let Some(step) = self.plans.last_mut().and_then(|plan| plan.steps.iter_mut().find(|step| step.id == id)) {
+            change(step);
+        }
+    }
+
+    fn change_call(&mut self, id: &str, change: impl FnOnce(&mut ToolCall)) {
+        if let Some(call) = self.tool_calls.iter_mut().rfind(|call| *call.call_id == *id) {
+            change(call);
+        }
+    }
+}

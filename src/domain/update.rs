@@ -1,0 +1,95 @@
+//! What readers of a run are told: the public face of its events, and the answer as it is written.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::*;
+
+/// The `data` of a server-sent event. Its `type` repeats the event's name.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema, strum::IntoStaticStr)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Update {
+    RunStarted {
+        #[schema(value_type = String, format = Uuid)]
+        run_id: RunId,
+        conversation_id: Arc<str>,
+    },
+    /// Reasoning that is not the answer.
+    Thought {
+        text: Arc<str>,
+    },
+    Plan(Plan),
+    StepStarted {
+        step_id: i64,
+        attempt: u32,
+    },
+    Reflection {
+        /// Null for a review of the answer.
+        step_id: Option<i64>,
+        #[serde(flatten)]
+        review: Arc<Review>,
+    },
+    StepFinished {
+        step_id: i64,
+        status: StepStatus,
+        result: Option<Arc<str>>,
+    },
+    ToolCall(ToolCall),
+    ApprovalRequired(ToolCall),
+    ToolResult(ToolCall),
+    ProviderFailed(ProviderFailure),
+    /// The run does nothing more until an approval is decided.
+    RunParked,
+    /// The next piece of the answer.
+    Token {
+        text: String,
+    },
+    /// Discard the answer text so far.
+    AnswerReset,
+    /// Always last, exactly once.
+    RunFinished {
+        run: Box<Run>,
+    },
+}
+
+impl Update {
+    /// What readers are told of `event`, if anything. `run` has had at least that event applied.
+    pub fn of(event: &Event, run: &Run) -> Option<Self> {
+        let unfinished = |call_id: &str, status| {
+            run.call(call_id).map(|call| ToolCall { status, output: None, artifacts: Vec::new(), ..call.clone() })
+        };
+        Some(match event {
+            Event::RunStarted { conversation_id, .. } => {
+                Self::RunStarted { run_id: run.run_id, conversation_id: conversation_id.clone() }
+            }
+            Event::Thought { text } => Self::Thought { text: text.clone() },
+            Event::ProviderFailed(failure) => Self::ProviderFailed(failure.clone()),
+            Event::Planned { goal, summary, steps, .. } => Self::Plan(Plan::pending(goal, summary, steps)),
+            Event::StepStarted { step, attempt } => Self::StepStarted { step_id: *step, attempt: *attempt },
+            Event::Reflected { step, review } => Self::Reflection { step_id: *step, review: review.clone() },
+            Event::StepFinished { step, status, result } => {
+                Self::StepFinished { step_id: *step, status: *status, result: result.clone() }
+            }
+            Event::ToolCalled { call_id, .. } => Self::ToolCall(unfinished(call_id, CallStatus::Pending)?),
+            Event::ApprovalRequired { call_id } => {
+                Self::ApprovalRequired(unfinished(call_id, CallStatus::AwaitingApproval)?)
+            }
+            Event::ToolFinished { call_id, .. } => Self::ToolResult(run.call(call_id)?.clone()),
+            Event::Parked { .. } => Self::RunParked,
+            Event::RunFinished { .. } => Self::RunFinished { run: Box::new(run.clone()) },
+            Event::ModelReplied { .. }
+            | Event::ModelFailed { .. }
+            | Event::SentBack { .. }
+            | Event::ApprovalDecided { .. }
+            | Event::ToolStarted { .. }
+            | Event::Halted(_) => return None,
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+}

@@ -1,0 +1,8 @@
+//! What an agent can do. Each tool only does its job: validation, approval, time limits and the output cap are
+//! the action executor's.
+
+mod registry;
+mod tool;
+
+pub use registry::{Registered, Registry};
+pub use tool::*;

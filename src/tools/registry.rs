@@ -1,0 +1,80 @@
+//! The tools that this process has, with their argument types erased.
+
+use std::sync::{Arc, RwLock};
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{About, Output, Tool, ToolContext, ToolError};
+use crate::{
+    config::ConfigError,
+    domain::{ToolSpec, headline},
+};
+
+/// Clones share one set, so that tools found after start-up reach every later run.
+#[derive(Clone, Default)]
+pub struct Registry(Arc<RwLock<Vec<Arc<Registered>>>>);
+
+impl Registry {
+    pub fn add(&self, tool: impl Tool) -> Result<(), ConfigError> {
+        let tool = Registered::new(tool)?;
+        let mut tools = self.0.write().expect("never poisoned");
+        if tools.iter().any(|other| other.spec.name == tool.spec.name) {
+            return Err(ConfigError(format!("two tools are named {}: rename one", tool.spec.name)));
+        }
+        tools.push(Arc::new(tool));
+        Ok(())
+    }
+
+    pub fn all(&self) -> Vec<Arc<Registered>> {
+        self.0.read().expect("never poisoned").clone()
+    }
+}
+
+pub struct Registered {
+    pub about: About,
+    pub spec: Arc<ToolSpec>,
+    validator: jsonschema::Validator,
+    tool: Box<dyn Erased>,
+}
+
+impl Registered {
+    fn new(tool: impl Tool) -> Result<Self, ConfigError> {
+        let (about, parameters) = (tool.about(), tool.parameters());
+        let validator = jsonschema::validator_for(&parameters)
+            .map_err(|error| ConfigError(format!("tool {}: `parameters` is not a JSON Schema: {error}", about.name)))?;
+        let spec = ToolSpec { name: about.name.as_str().into(), description: about.description.clone(), parameters };
+        Ok(Self { about, spec: Arc::new(spec), validator, tool: Box::new(tool) })
+    }
+
+    /// Says what is wrong with `arguments`, in words for the model.
+    pub fn check(&self, arguments: &Map<String, Value>) -> Result<(), String> {
+        let arguments = Value::Object(arguments.clone());
+        if self.validator.is_valid(&arguments) {
+            return Ok(());
+        }
+        let describe =
+            |error: jsonschema::ValidationError| headline(&format!("{} {error}", error.instance_path()), 200);
+        Err(self.validator.iter_errors(&arguments).take(5).map(describe).collect::<Vec<_>>().join("; "))
+    }
+
+    pub async fn call(&self, cx: &ToolContext<'_>, arguments: &Map<String, Value>) -> Result<Output, ToolError> {
+        self.tool.call(cx, arguments).await
+    }
+}
+
+type Called<'a> = BoxFuture<'a, Result<Output, ToolError>>;
+
+trait Erased: Send + Sync {
+    fn call<'a>(&'a self, cx: &'a ToolContext<'_>, arguments: &'a Map<String, Value>) -> Called<'a>;
+}
+
+impl<T: Tool> Erased for T {
+    fn call<'a>(&'a self, cx: &'a ToolContext<'_>, arguments: &'a Map<String, Value>) -> Called<'a> {
+        Box::pin(async move {
+            let args = T::Args::deserialize(arguments).map_err(|error| ToolError::Rejected(error.to_string()))?;
+            Tool::call(self, cx, args).await
+        })
+    }
+}

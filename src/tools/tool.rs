@@ -1,0 +1,132 @@
+//! The trait that every tool implements.
+
+use std::{sync::Arc, time::Duration};
+
+use schemars::{JsonSchema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{
+    domain::{Artifact, ConversationKey, Owner, RunId, Usage},
+    llm::Model,
+};
+
+/// The most output that a model is shown from one call. Tools need not read more than this.
+pub const MAX_OUTPUT_BYTES: usize = 16_000;
+
+pub trait Tool: Send + Sync + 'static {
+    /// Its fields and their doc comments are what the model is told to send.
+    type Args: DeserializeOwned + JsonSchema + Send;
+
+    fn about(&self) -> About;
+
+    /// The future is dropped when the run is cancelled or the call's time is up.
+    fn call(&self, cx: &ToolContext<'_>, args: Self::Args) -> impl Future<Output = Result<Output, ToolError>> + Send;
+
+    /// Override this where the schema is only known at run time.
+    fn parameters(&self) -> Value {
+        let mut settings = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(plain));
+        (settings.inline_subschemas, settings.meta_schema) = (true, None);
+        let mut schema = settings.into_generator().into_root_schema_for::<Self::Args>();
+        schema.remove("description");
+        schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
+        schema.to_value()
+    }
+}
+
+/// Drops what Rust's types add to a schema, which costs tokens and which some providers refuse.
+fn plain(schema: &mut schemars::Schema) {
+    schema.remove("title");
+    schema.remove("format");
+    if let Some(Value::Array(types)) = schema.get("type")
+        && let [only, null] = types.as_slice()
+        && null == "null"
+    {
+        schema.insert("type".into(), only.clone());
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct About {
+    pub name: String,
+    pub description: String,
+    /// Whether running a call twice is as good as running it once. Only such calls are ever repeated.
+    pub idempotent: bool,
+    /// Whether the run's owner confirms each call.
+    pub approval: bool,
+    /// Whether string arguments are only ever data, never code, so that another step's text may fill one.
+    pub strings_are_data: bool,
+    /// Replaces `ERRAND_TOOL_TIMEOUT_SECS`.
+    pub timeout: Option<Duration>,
+}
+
+impl About {
+    /// A tool that changes nothing.
+    pub fn read_only(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Self { idempotent: true, ..Self::with_effects(name, description) }
+    }
+
+    /// A tool whose calls must not be repeated.
+    pub fn with_effects(name: impl Into<String>, description: impl Into<String>) -> Self {
+        let (name, description) = (name.into(), description.into());
+        Self { name, description, idempotent: false, approval: false, strings_are_data: false, timeout: None }
+    }
+}
+
+/// The run that a call belongs to. The model can neither see nor set any of it.
+pub struct ToolContext<'a> {
+    pub owner: &'a Owner,
+    pub conversation: ConversationKey,
+    pub run_id: RunId,
+    pub call_id: &'a str,
+    /// What the user wrote: the request and the earlier messages in the prompt.
+    pub user_texts: &'a [Arc<str>],
+    /// [`Output::links`] of earlier calls, in this run and in the turns in the prompt.
+    pub links: &'a [Arc<str>],
+    pub model: &'a dyn Model,
+    /// The run's `model` field, for [`Prompt::prefer`](crate::llm::Prompt::prefer).
+    pub prefer: Option<&'a Arc<str>>,
+    pub deadline: Instant,
+}
+
+impl ToolContext<'_> {
+    /// The same for every attempt at this call, in any process.
+    pub fn idempotency_key(&self) -> String {
+        format!("{}-{}", self.run_id, self.call_id)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Output {
+    /// What the model reads. If it is JSON, `{{step.N}}` and `{{step.N.key}}` can refer to its scalars.
+    pub text: String,
+    /// How many more bytes there were, if the tool stopped reading at [`MAX_OUTPUT_BYTES`].
+    pub unread_bytes: usize,
+    /// The exact number behind `text`, such as `1/3`, where `text` is not itself that number.
+    pub number: Option<String>,
+    /// URLs that `fetch_url` may then open. Never ones that came from the call's own arguments.
+    pub links: Vec<Arc<str>>,
+    pub artifacts: Vec<Artifact>,
+    /// Of the model calls that the tool made.
+    pub usage: Usage,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+/// The text goes to the model, so it says what to do next and holds no secret.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum ToolError {
+    /// The arguments were unusable, and nothing was done.
+    #[error("{0}")]
+    Rejected(String),
+    #[error("{0}")]
+    Failed(String),
+    /// The request may have arrived, but no clear answer did: a timeout, a lost connection or a 5xx.
+    #[error("{0}")]
+    OutcomeUnknown(String),
+}
