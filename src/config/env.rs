@@ -4,7 +4,7 @@ use std::{collections::HashMap, fmt::Display, ops::RangeInclusive, str::FromStr,
 
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use super::ConfigError;
+use super::{ConfigError, dotenv, text};
 
 /// Never copied into the process's own environment, so child processes do not inherit `.env`.
 #[derive(Default, Clone)]
@@ -12,14 +12,9 @@ pub struct Env(HashMap<String, String>);
 
 impl Env {
     pub fn load() -> Result<Self, ConfigError> {
-        let saved = match dotenvy::from_path_iter(".env") {
-            Ok(lines) => lines.collect::<Result<Vec<_>, _>>().map_err(|_| ConfigError(".env: unreadable".into()))?,
-            Err(error) if error.not_found() => Vec::new(),
-            Err(error) => return Err(ConfigError::setting(".env", error)),
-        };
         let process =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Ok(saved.into_iter().chain(process).collect())
+        dotenv::parse(&text::read(".env")?.unwrap_or_default(), &process.collect())
     }
 
     /// Overrides a setting, as a flag does. An empty value counts as unset.

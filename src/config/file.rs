@@ -1,10 +1,11 @@
 //! `errand.toml`: agents, tools, MCP servers and further providers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::{ConfigError, Env, ProviderSection};
+use super::{ConfigError, Env, ProviderSection, source::Source, text};
 use crate::domain::{Mode, Reflection};
 
 #[derive(Default, Deserialize)]
@@ -12,6 +13,9 @@ use crate::domain::{Mode, Reflection};
 pub struct ConfigFile {
     pub agents: BTreeMap<String, AgentSection>,
     pub providers: BTreeMap<String, ProviderSection>,
+    pub tools: BTreeMap<String, ToolSection>,
+    #[serde(skip)]
+    source: Source,
 }
 
 #[derive(Default, Clone, Deserialize)]
@@ -30,14 +34,78 @@ pub struct AgentSection {
     pub callers: Option<Vec<String>>,
 }
 
+/// With `url`, an HTTP tool. Without, settings for the built-in, library or MCP tool of that name.
+#[derive(Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSection {
+    pub description: Option<String>,
+    pub method: Option<String>,
+    pub url: Option<String>,
+    pub headers: Option<BTreeMap<String, String>>,
+    pub parameters: Option<Map<String, Value>>,
+    pub approval: Option<bool>,
+    pub idempotent: Option<bool>,
+    pub timeout_secs: Option<f64>,
+}
+
+const YEAR_SECS: u64 = 365 * 24 * 60 * 60;
+
 impl ConfigFile {
     pub fn load(env: &Env) -> Result<Self, ConfigError> {
         let named = env.get("ERRAND_CONFIG");
         let path = named.unwrap_or("errand.toml");
-        match std::fs::read_to_string(path) {
-            Ok(text) => toml::from_str(&text).map_err(|error| ConfigError::setting(path, error)),
-            Err(error) if named.is_none() && error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(ConfigError::setting(path, error)),
+        match text::read(path)? {
+            Some(text) => Self::parse(path, &text, env),
+            None if named.is_none() => Ok(Self::default()),
+            None => Err(ConfigError::setting("ERRAND_CONFIG", format_args!("there is no file {path}"))),
         }
+    }
+
+    /// `path` is what messages call the file.
+    pub fn parse(path: &str, text: &str, env: &Env) -> Result<Self, ConfigError> {
+        let (file, source) = Source::parse(path, text, env)?;
+        let file = Self { source, ..file };
+        file.agents.iter().try_for_each(|(name, agent)| file.check_agent(name, agent))?;
+        file.tools.iter().try_for_each(|(name, tool)| file.check_tool(name, tool))?;
+        Ok(file)
+    }
+
+    /// An error that names the line of `key`, such as `["tools", "refund", "url"]`. `problem` must not quote the value.
+    pub fn mistake(&self, key: &[&str], problem: impl Display) -> ConfigError {
+        self.source.mistake(key, problem)
+    }
+
+    fn check_agent(&self, name: &str, agent: &AgentSection) -> Result<(), ConfigError> {
+        if name.is_empty() || name.chars().any(|c| c.is_whitespace() || c.is_control()) {
+            return Err(self.mistake(&["agents", name], "an agent's name is one word"));
+        }
+        self.check_range(&["agents", name, "max_steps"], agent.max_steps, 1..=50)?;
+        self.check_range(&["agents", name, "max_retry"], agent.max_retry, 0..=20)?;
+        self.check_range(&["agents", name, "token_budget"], agent.token_budget, 1..=1_000_000_000_000)?;
+        self.check_range(&["agents", name, "timeout_secs"], agent.timeout_secs, 1..=YEAR_SECS)?;
+        if agent.require_tool && agent.tools.as_ref().is_some_and(Vec::is_empty) {
+            return Err(self.mistake(&["agents", name, "require_tool"], "the agent has no tool to call"));
+        }
+        Ok(())
+    }
+
+    fn check_tool(&self, name: &str, tool: &ToolSection) -> Result<(), ConfigError> {
+        let describes_a_request =
+            tool.description.is_some() || tool.method.is_some() || tool.headers.is_some() || tool.parameters.is_some();
+        if describes_a_request && tool.url.is_none() {
+            let problem = "missing; without it the table may hold only `approval`, `idempotent` and `timeout_secs`";
+            return Err(self.mistake(&["tools", name, "url"], problem));
+        }
+        self.check_range(&["tools", name, "timeout_secs"], tool.timeout_secs, 0.001..=YEAR_SECS as f64)
+    }
+
+    fn check_range<T>(&self, key: &[&str], value: Option<T>, range: RangeInclusive<T>) -> Result<(), ConfigError>
+    where
+        T: PartialOrd + Display,
+    {
+        if value.is_some_and(|value| !range.contains(&value)) {
+            return Err(self.mistake(key, format_args!("expected a number from {} to {}", range.start(), range.end())));
+        }
+        Ok(())
     }
 }

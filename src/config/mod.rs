@@ -2,10 +2,13 @@
 //!
 //! Each module reads its own settings from a [`Config`] as it is built, so a bad value stops start-up, by name.
 
+mod dotenv;
 mod env;
 mod file;
 mod outbound;
 mod providers;
+mod source;
+mod text;
 
 pub use env::Env;
 pub use file::*;

@@ -1,8 +1,11 @@
 //! What an agent can do. Each tool only does its job: validation, approval, time limits and the output cap are
 //! the action executor's.
 
+mod builtin;
+mod overrides;
 mod registry;
 mod tool;
 
+pub use builtin::{BUILT_IN, Toolbox};
 pub use registry::{Registered, Registry};
 pub use tool::*;

@@ -6,37 +6,60 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{About, Output, Tool, ToolContext, ToolError};
+use super::{About, Output, Tool, ToolContext, ToolError, overrides::Overrides};
 use crate::{
-    config::ConfigError,
+    config::{ConfigError, ConfigFile},
     domain::{ToolSpec, headline},
 };
 
 /// Clones share one set, so that tools found after start-up reach every later run.
 #[derive(Clone, Default)]
-pub struct Registry(Arc<RwLock<Vec<Arc<Registered>>>>);
+pub struct Registry(Arc<RwLock<Tools>>);
+
+#[derive(Default)]
+struct Tools {
+    /// As each tool describes itself.
+    added: Vec<Registered>,
+    overrides: Overrides,
+    /// `added`, with `overrides` applied.
+    offered: Vec<Arc<Registered>>,
+}
 
 impl Registry {
     pub fn add(&self, tool: impl Tool) -> Result<(), ConfigError> {
         let tool = Registered::new(tool)?;
-        let mut tools = self.0.write().expect("never poisoned");
-        if tools.iter().any(|other| other.spec.name == tool.spec.name) {
-            return Err(ConfigError(format!("two tools are named {}: rename one", tool.spec.name)));
-        }
-        tools.push(Arc::new(tool));
-        Ok(())
+        self.change(|tools| {
+            if tools.added.iter().any(|other| other.spec.name == tool.spec.name) {
+                return Err(ConfigError(format!("two tools are named {}: rename one", tool.spec.name)));
+            }
+            tools.added.push(tool);
+            Ok(())
+        })
     }
 
     pub fn all(&self) -> Vec<Arc<Registered>> {
-        self.0.read().expect("never poisoned").clone()
+        self.0.read().expect("never poisoned").offered.clone()
+    }
+
+    /// Applies `[tools.NAME]` settings to the tools that are here and to those that come later.
+    pub(super) fn configure(&self, file: &ConfigFile) {
+        self.change(|tools| tools.overrides = Overrides::new(file, &tools.added));
+    }
+
+    fn change<T>(&self, edit: impl FnOnce(&mut Tools) -> T) -> T {
+        let mut tools = self.0.write().expect("never poisoned");
+        let outcome = edit(&mut tools);
+        tools.offered = tools.overrides.apply(&tools.added);
+        outcome
     }
 }
 
+#[derive(Clone)]
 pub struct Registered {
     pub about: About,
     pub spec: Arc<ToolSpec>,
-    validator: jsonschema::Validator,
-    tool: Box<dyn Erased>,
+    validator: Arc<jsonschema::Validator>,
+    tool: Arc<dyn Erased>,
 }
 
 impl Registered {
@@ -45,7 +68,7 @@ impl Registered {
         let validator = jsonschema::validator_for(&parameters)
             .map_err(|error| ConfigError(format!("tool {}: `parameters` is not a JSON Schema: {error}", about.name)))?;
         let spec = ToolSpec { name: about.name.as_str().into(), description: about.description.clone(), parameters };
-        Ok(Self { about, spec: Arc::new(spec), validator, tool: Box::new(tool) })
+        Ok(Self { about, spec: Arc::new(spec), validator: Arc::new(validator), tool: Arc::new(tool) })
     }
 
     /// Says what is wrong with `arguments`, in words for the model.
