@@ -2,10 +2,14 @@
 //! the action executor's.
 
 mod builtin;
+mod calculator;
+mod clock;
 mod overrides;
 mod registry;
 mod tool;
 
 pub use builtin::{BUILT_IN, Toolbox};
+pub use calculator::Calculator;
+pub use clock::Clock;
 pub use registry::{Registered, Registry};
 pub use tool::*;

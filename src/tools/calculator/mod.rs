@@ -1,0 +1,68 @@
+//! The `calculator` tool: arithmetic with Python's precedence, exact wherever the result is a fraction.
+//!
+//! It would rather refuse than guess. An expression with two common readings gets a message that shows how to
+//! write each, and an inexact result is cut to the digits that its error bound supports.
+
+mod display;
+mod functions;
+mod lexer;
+mod number;
+mod parser;
+mod quantity;
+#[cfg(test)]
+mod tests;
+mod units;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{About, Output, Tool, ToolContext, ToolError};
+
+const MAX_CHARS: usize = 12_000;
+
+/// An error is a sentence for the model.
+type Outcome<T> = Result<T, String>;
+
+pub struct Calculator;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CalculatorArgs {
+    expression: String,
+}
+
+impl Tool for Calculator {
+    type Args = CalculatorArgs;
+
+    fn about(&self) -> About {
+        About::read_only(
+            "calculator",
+            "Exact arithmetic: + - * / // % ^ !, 15% of 80, sqrt, ln, log10, sin (radians), units (5 mi to km). \
+             No variables.",
+        )
+    }
+
+    async fn call(&self, _: &ToolContext<'_>, CalculatorArgs { expression }: Self::Args) -> Result<Output, ToolError> {
+        let outcome = if is_light(&expression) {
+            evaluate(&expression)
+        } else {
+            tokio::task::spawn_blocking(move || evaluate(&expression))
+                .await
+                .unwrap_or_else(|_| Err("the calculator could not work this out".into()))
+        };
+        outcome.map_err(ToolError::Failed)
+    }
+}
+
+/// Without powers or functions a result is no longer than its input, so this is cheaper than changing threads.
+fn is_light(expression: &str) -> bool {
+    expression.len() <= 120
+        && !expression.contains("**")
+        && expression.bytes().all(|byte| byte.is_ascii_digit() || b" .,+-*/%()".contains(&byte))
+}
+
+fn evaluate(expression: &str) -> Outcome<Output> {
+    if expression.chars().count() > MAX_CHARS {
+        return Err(format!("the expression is longer than {MAX_CHARS} characters: split it up"));
+    }
+    display::output(parser::evaluate(&lexer::tokens(expression)?)?)
+}
