@@ -1,6 +1,6 @@
 //! Puts together the tools that the settings ask for, and checks that every tool they name can exist.
 
-use super::Registry;
+use super::{Calculator, Clock, Registry};
 use crate::config::{Config, ConfigError, ConfigFile, Env};
 
 /// The tools that come with Errand. Each is present only if it is enabled and can work.
@@ -27,6 +27,12 @@ impl Toolbox {
     pub async fn start(config: &Config, extra: Registry) -> Result<Self, ConfigError> {
         let (registry, enabled) = (extra, enabled(&config.env)?);
         tracing::debug!(?enabled, "built-in tools");
+        if enabled.contains(&"calculator") {
+            registry.add(Calculator)?;
+        }
+        if enabled.contains(&"clock") {
+            registry.add(Clock)?;
+        }
 
         // MCP servers start after this line, so that their tools get their settings as they arrive.
         registry.configure(&config.file);

@@ -59,6 +59,8 @@ pub struct About {
     pub strings_are_data: bool,
     /// Replaces `ERRAND_TOOL_TIMEOUT_SECS`.
     pub timeout: Option<Duration>,
+    /// The MCP server that it comes from. An agent that lists this name has all that server's tools.
+    pub source: Option<String>,
 }
 
 impl About {
@@ -70,7 +72,15 @@ impl About {
     /// A tool whose calls must not be repeated.
     pub fn with_effects(name: impl Into<String>, description: impl Into<String>) -> Self {
         let (name, description) = (name.into(), description.into());
-        Self { name, description, idempotent: false, approval: false, strings_are_data: false, timeout: None }
+        Self {
+            name,
+            description,
+            idempotent: false,
+            approval: false,
+            strings_are_data: false,
+            timeout: None,
+            source: None,
+        }
     }
 }
 
