@@ -1,0 +1,223 @@
+//! Calls that a model wrote into its text, in its chat template's syntax, because the server did not extract them.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    arguments::{self, Object, find_tool},
+    envelope::{ARGUMENT_KEYS, Envelope, NAME_KEYS},
+    fence,
+    label::{Ahead, Undecided},
+    loose::{self, Flaw},
+    shape::Shape,
+};
+use crate::domain::{RequestedCall, ToolSpec};
+
+type Tools<'a> = &'a [Arc<ToolSpec>];
+
+/// What comes before calls in JSON or as `name{…}`.
+const MARKERS: &[&str] = &[
+    "<tool_call>",
+    "<tool_calls>",
+    "<function_call>",
+    "<function_calls>",
+    "<|tool_call|>",
+    "<|tool_call_start|>",
+    "<|python_tag|>",
+    "[TOOL_CALLS]",
+];
+/// Elements that carry the tool's name.
+const NAMED: &[&str] = &["<function=", "<function name=", "<invoke name="];
+const PARAMETERS: &[&str] = &["<parameter=", "<parameter name=", "<arg_key>"];
+const ENDS: &[&str] = &["</function>", "</invoke>", "</tool_call>"];
+
+fn is_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-.".contains(c)
+}
+
+fn split_name(text: &str) -> (&str, &str) {
+    text.split_at(text.find(|c| !is_name(c)).unwrap_or(text.len()))
+}
+
+fn strip_any<'t>(text: &'t str, prefixes: &[&str]) -> Option<&'t str> {
+    prefixes.iter().find_map(|prefix| text.strip_prefix(prefix))
+}
+
+/// Whether a tagged call starts here, as opposed to a sentence about the tag.
+pub fn starts_tagged(text: Ahead) -> Result<bool, Undecided> {
+    if text.after_any(NAMED)?.is_some() {
+        return Ok(true);
+    }
+    let Some(marked) = text.after_any(MARKERS)? else { return Ok(false) };
+    let named = marked.skip(char::is_whitespace)?.skip(is_name)?.skip(char::is_whitespace)?;
+    Ok(named.text.is_empty() || named.text.starts_with(['{', '[', '<', '(', '`']))
+}
+
+/// Whether a message that starts like this may turn out to be nothing but calls.
+pub fn may_be_whole(text: Ahead, tools: Tools) -> Result<bool, Undecided> {
+    let first = text.skip(|c| c == '[' || c.is_whitespace())?;
+    if let Some(inside) = first.after("{")? {
+        let key = inside.skip(|c| c.is_whitespace() || c == '"' || c == '\'')?;
+        let mut keys = [NAME_KEYS, ARGUMENT_KEYS, &["id", "type", "thought"]].into_iter();
+        return keys.find_map(|keys| key.after_any(keys).transpose()).transpose().map(|found| found.is_some());
+    }
+    // Only names as they are spelt, so that a sentence's first word is not held back.
+    for tool in tools.iter().filter(|tool| tool.name.as_bytes().first() == first.text.as_bytes().first()) {
+        if let Some(named) = first.after(&tool.name)? {
+            return Ok(named.after("(")?.is_some());
+        }
+    }
+    Ok(false)
+}
+
+/// The calls in a message that holds nothing else: JSON or `name(key=value)`, perhaps fenced.
+pub fn whole(text: &str, tools: Tools) -> Option<Vec<RequestedCall>> {
+    let mut rest = text.trim();
+    let mut calls = Vec::new();
+    loop {
+        rest = skip_punctuation(rest);
+        if rest.is_empty() {
+            return (!calls.is_empty()).then_some(calls);
+        }
+        let (call, after) = if rest.starts_with('{') { json(rest, tools, false)? } else { pythonic(rest, tools)? };
+        calls.push(call);
+        rest = after;
+    }
+}
+
+/// The calls from the first tag on, and the prose that follows the last of them.
+pub fn tagged<'t>(mut text: &'t str, tools: Tools) -> (Vec<RequestedCall>, &'t str) {
+    let mut calls = Vec::new();
+    loop {
+        let marked = strip_any(text, MARKERS).map(skip_punctuation);
+        let start = marked.unwrap_or(text);
+        let read = if let Some(named) = strip_any(start, NAMED) {
+            let (name, rest) = split_name(named.trim_start_matches(['"', '\'']));
+            Some(element(name, rest.trim_start_matches(['"', '\'', '>']), tools))
+        } else if start.starts_with('{') {
+            json(start, tools, true)
+        } else if marked.is_some() && strip_any(start, MARKERS).is_none() {
+            let (name, rest) = split_name(start);
+            pythonic(start, tools).or_else(|| (!name.is_empty()).then(|| element(name, rest, tools)))
+        } else {
+            pythonic(start, tools)
+        };
+        if let Some((call, rest)) = read {
+            calls.push(call);
+            text = skip_punctuation(rest);
+        } else if marked.is_some() {
+            text = start;
+        } else {
+            // After prose, another call may follow; after an invented result, nothing counts.
+            let mut lines = text.match_indices('\n').map(|(at, _)| &text[at + 1..]);
+            let next = lines.find(|line| line.starts_with(['<', '[']));
+            match next.filter(|line| !text.starts_with('<') && starts_tagged(Ahead::new(line, true)) == Ok(true)) {
+                Some(line) => text = line,
+                None => return (calls, text),
+            }
+        }
+    }
+}
+
+/// Skips what stands between calls: brackets, commas, fences, closing tags, a `{"tool_calls":` wrapper.
+fn skip_punctuation(mut text: &str) -> &str {
+    loop {
+        text = text.trim_start();
+        if strip_any(text, MARKERS).is_some() {
+            return text;
+        }
+        let closing_tag = || Some(strip_any(text, &["</", "<|"])?.split_once('>')?.1);
+        let wrapper = || loose::key(text.strip_prefix('{')?).ok().filter(|(key, _)| key == "tool_calls").map(|it| it.1);
+        let skipped = text.strip_prefix(['[', ']', '}', ',', ';']);
+        match skipped.or_else(|| fence::opened(text)).or_else(closing_tag).or_else(wrapper) {
+            Some(rest) => text = rest,
+            None => return text,
+        }
+    }
+}
+
+/// `{"name": …, "arguments": …}`. Unless it is `tagged`, it must be unmistakable, for it could be data.
+fn json<'t>(text: &'t str, tools: Tools, tagged: bool) -> Option<(RequestedCall, &'t str)> {
+    let (value, rest) = match loose::value(text, Shape::ANY) {
+        Ok(read) => read,
+        Err(flaw) => {
+            let name = broken_call_name(text)?;
+            let has_arguments = ARGUMENT_KEYS.iter().any(|key| text.contains(key));
+            let is_call = tagged || has_arguments && find_tool(&name, tools).is_some();
+            return is_call.then(|| (arguments::call(&name, tools, |_| Err(flaw)), ""));
+        }
+    };
+    let envelope = Envelope::open(value.as_object()?)?;
+    let name = envelope.name?;
+    let known = find_tool(name, tools).is_some();
+    if !(tagged || known && envelope.arguments.is_some() || value["arguments"].is_object()) {
+        return None;
+    }
+    let call = arguments::call(name, tools, |shape| {
+        // Read again, now that the schema says which numbers are text.
+        let (value, _) = loose::value(text, shape)?;
+        let inner = value.as_object().and_then(Envelope::open).and_then(|envelope| envelope.arguments);
+        arguments::from_value(inner.cloned().unwrap_or_default(), shape)
+    });
+    Some((call, rest))
+}
+
+fn broken_call_name(text: &str) -> Option<String> {
+    text.match_indices(['{', ',']).take(4).find_map(|(at, _)| {
+        let (_, rest) = loose::key(&text[at + 1..]).ok().filter(|(key, _)| NAME_KEYS.contains(&key.as_str()))?;
+        loose::value(rest, Shape::ANY).ok()?.0.as_str().map(str::to_owned)
+    })
+}
+
+/// `name(key=value, …)`, for a known tool.
+fn pythonic<'t>(text: &'t str, tools: Tools) -> Option<(RequestedCall, &'t str)> {
+    let (name, rest) = split_name(text);
+    let shape = Shape::of(&find_tool(name, tools)?.parameters);
+    let mut rest = rest.strip_prefix('(')?.trim_start();
+    let mut object = Object::new();
+    let read = loop {
+        if let Some(after) = rest.strip_prefix(')') {
+            rest = after;
+            break Ok(object);
+        }
+        let member = loose::key(rest).and_then(|(key, rest)| Ok((loose::value(rest, shape.member(&key))?, key)));
+        match member {
+            Ok(((value, after), key)) => {
+                object.insert(key, value);
+                rest = after.trim_start_matches([',', ' ', '\n']);
+            }
+            Err(Flaw::CutOff) if !rest.trim_end().ends_with([')', ']']) => {
+                rest = "";
+                break Err(Flaw::CutOff);
+            }
+            Err(_) => return None,
+        }
+    };
+    Some((arguments::call(name, tools, |_| read), rest))
+}
+
+/// What follows a tool's name in a tag: a JSON object, or an element for each parameter.
+fn element<'t>(name: &str, body: &'t str, tools: Tools) -> (RequestedCall, &'t str) {
+    let mut rest = "";
+    let call = arguments::call(name, tools, |shape| {
+        let mut body = body.trim_start().trim_start_matches("[ARGS]").trim_start();
+        if body.starts_with('{') {
+            let (value, after) = loose::value(body, shape)?;
+            rest = after;
+            return arguments::from_value(value, shape);
+        }
+        let mut object = Object::new();
+        while let Some(parameter) = strip_any(body, PARAMETERS) {
+            let (key, after) = split_name(parameter.trim_start_matches(['"', '\'']));
+            let (open, close) =
+                if after.starts_with("</") { ("<arg_value>", "</arg_value>") } else { (">", "</parameter>") };
+            let (value, after) = after.split_once(open).and_then(|it| it.1.split_once(close)).ok_or(Flaw::CutOff)?;
+            object.insert(key.to_owned(), Value::from(value.trim_matches(['\r', '\n'])));
+            body = after.trim_start();
+        }
+        rest = strip_any(body, ENDS).ok_or(Flaw::CutOff)?;
+        Ok(object)
+    });
+    (call, rest)
+}

@@ -1,0 +1,160 @@
+//! The meaning of a finished stretch of `Thought:` / `Action:` / `Final Answer:` text.
+
+use std::sync::Arc;
+
+use super::{
+    arguments::{self, find_tool},
+    fence,
+    label::{self, Label},
+    leaked, loose,
+    shape::Shape,
+};
+use crate::domain::{RequestedCall, ToolSpec};
+
+#[derive(Default)]
+pub struct Steps {
+    pub thoughts: Vec<String>,
+    pub calls: Vec<RequestedCall>,
+    /// Something follows the last call, so an output limit cannot have cut it.
+    pub calls_ended: bool,
+    pub answer: Option<String>,
+    /// The text is in the protocol, not prose that happens to have an `Action:` line.
+    pub is_protocol: bool,
+}
+
+struct Section<'t> {
+    label: Label,
+    body: &'t str,
+    /// A `PAUSE` line ended it.
+    paused: bool,
+}
+
+/// Reads up to the first observation, which the model can only have invented.
+pub fn read(text: &str, tools: &[Arc<ToolSpec>]) -> Steps {
+    let mut steps = Steps::default();
+    let (sections, answer) = sections(text);
+    let mut sections = sections.iter().peekable();
+    while let Some(section) = sections.next() {
+        match section.label {
+            Label::Action => {
+                let input = sections.next_if(|next| next.label == Label::Input);
+                let paused = section.paused || input.is_some_and(|input| input.paused);
+                steps.act(section.body, input.map(|input| input.body), paused, tools);
+                steps.calls_ended = paused || sections.peek().is_some() || answer.is_some();
+                if paused && !steps.calls.is_empty() {
+                    break;
+                }
+            }
+            _ if !steps.calls.is_empty() => break,
+            Label::Thought => {
+                steps.is_protocol = true;
+                steps.thoughts.push(fence::without_stray_end(section.body).to_owned());
+            }
+            _ => {}
+        }
+    }
+    steps.calls.dedup();
+    if let Some((label, answer)) = answer
+        && steps.calls.is_empty()
+    {
+        steps.is_protocol |= label == Label::FinalAnswer || label::of(text).is_some_and(|it| it.label == Label::Answer);
+        steps.answer = steps.is_protocol.then_some(answer);
+    }
+    steps
+}
+
+/// As [`read`], but where that finds nothing to do, labels in the middle of a line count too.
+pub fn read_to_end(text: &str, tools: &[Arc<ToolSpec>]) -> Steps {
+    let steps = read(text, tools);
+    if !steps.calls.is_empty() || steps.answer.is_some() || !steps.is_protocol && !text.contains("Action Input:") {
+        return steps;
+    }
+    let on_own_line = |text: String, label| text.replacen(&format!(" {label}"), &format!("\n{label}"), 1);
+    read(&["Action:", "Action Input:", "Final Answer:"].into_iter().fold(text.to_owned(), on_own_line), tools)
+}
+
+impl Steps {
+    fn act(&mut self, action: &str, input: Option<&str>, paused: bool, tools: &[Arc<ToolSpec>]) {
+        let action = fence::without_stray_end(action);
+        if let Some(calls) = leaked::whole(action, tools) {
+            return self.calls.extend(calls);
+        }
+        let line = action.lines().next().unwrap_or_default();
+        let (name, inline) = match find_tool(line, tools) {
+            Some(_) => (line, action[line.len()..].trim()),
+            None => action.split_at(line.find([':', '：', '(', '[', '{']).filter(|&at| at > 0).unwrap_or(line.len())),
+        };
+        let name = name.trim_matches(|c: char| !c.is_alphanumeric());
+        let declined = ["", "none", "n/a", "na", "null", "nothing", "no action", "no tool", "final answer"];
+        let known = find_tool(name, tools).is_some();
+        if !known && declined.iter().any(|word| name.eq_ignore_ascii_case(word)) {
+            self.is_protocol = true;
+        } else if known || input.is_some() || paused {
+            // Below the tool's name, only an object or a fenced block is input. The rest is commentary.
+            let commentary = inline.len() <= action.len() - line.len() && !inline.trim_start().starts_with(['{', '`']);
+            let input = input.map_or(if commentary { "" } else { unbracketed(inline) }, |input| {
+                if input.trim_start().starts_with("```") { input } else { fence::without_stray_end(input) }
+            });
+            self.calls.push(arguments::call(name, tools, |shape| arguments::written(input, shape)));
+        }
+    }
+}
+
+/// The input in `tool: input`, `tool(input)` or `tool[input]`.
+fn unbracketed(inline: &str) -> &str {
+    let between = |open, close| inline.trim().strip_prefix(open)?.strip_suffix(close);
+    between('(', ')').or_else(|| between('[', ']')).or_else(|| inline.strip_prefix([':', '：'])).unwrap_or(inline)
+}
+
+/// The labelled sections, then the answer. All that follows an answer's label is the answer.
+fn sections(mut text: &str) -> (Vec<Section<'_>>, Option<(Label, String)>) {
+    let mut sections = Vec::new();
+    while !text.is_empty() {
+        let Some(labelled) = label::of(text) else {
+            text = text.split_once('\n').map_or("", |(_, rest)| rest);
+            continue;
+        };
+        let (label, rest) = (labelled.label, &text[labelled.len..]);
+        if matches!(label, Label::FinalAnswer | Label::Answer) {
+            let answer = fence::without_stray_end(rest).replacen("**", "", labelled.open_emphasis.into());
+            return (sections, Some((label, answer)));
+        }
+        let (body, after) = rest.split_at(body_len(rest, label));
+        let body = if labelled.open_emphasis { body.trim_end().trim_end_matches('*') } else { body };
+        let same_line_pause = body.trim_end().strip_suffix(" PAUSE").filter(|_| label == Label::Action);
+        let paused = same_line_pause.is_some() || after.lines().next().is_some_and(is_pause);
+        sections.push(Section { label, body: same_line_pause.unwrap_or(body), paused });
+        text = after;
+    }
+    (sections, None)
+}
+
+fn is_pause(line: &str) -> bool {
+    line.trim_matches(|c: char| c.is_whitespace() || "*.".contains(c)) == "PAUSE"
+}
+
+/// Where a section ends. In a tool's input, a label inside a string or a fenced block is part of the input.
+fn body_len(text: &str, label: Label) -> usize {
+    let start = text.trim_start();
+    let rest = match label {
+        Label::Input if start.starts_with("```") => fence::block(start).map_or("", |block| block.rest),
+        Label::Input if start.starts_with(['{', '"']) => loose::value(start, Shape::ANY).map_or("", |(_, rest)| rest),
+        _ => text,
+    };
+    let mut end = text.len() - rest.len();
+    let mut in_string = false;
+    for (index, line) in rest.split_inclusive('\n').enumerate() {
+        // Code has lines such as `answer: int = 4`, but a label in an input's wake has its capital.
+        let is_code = label == Label::Input && line.trim_start().starts_with(['a', 't', '#']);
+        let is_label = label::of(line).is_some_and(|it| !is_code || it.label == Label::Input || line.starts_with("##"));
+        // A stop sequence can leave its first letters behind.
+        let remnant = line.trim().trim_start_matches('*');
+        let is_remnant = end + line.len() == text.len() && remnant.len() > 2 && "Observation".starts_with(remnant);
+        if index > 0 && !in_string && (is_label || is_remnant || is_pause(line)) {
+            break;
+        }
+        in_string ^= label != Label::Thought && (line.matches("\"\"\"").count() + line.matches("'''").count()) % 2 == 1;
+        end += line.len();
+    }
+    end
+}
