@@ -1,0 +1,136 @@
+//! Estimates a prompt's size and makes it smaller. The instructions, the tools and the question are never touched.
+
+use std::sync::Arc;
+
+use super::{Message, Prompt, schema::ToolSchemas};
+use crate::domain::shorten;
+
+/// What a chat template adds around each message.
+const MESSAGE_TOKENS: usize = 4;
+/// A tool result is not cut below this.
+const LEAST_RESULT_TOKENS: usize = 64;
+/// Room for the note that [`shorten`] leaves.
+const CUT_NOTE_TOKENS: usize = 16;
+
+/// About how many tokens `text` takes, erring high. Words are cheap; digits, punctuation and other scripts are not.
+pub fn estimate_tokens(text: &str) -> usize {
+    let thirty_seconds = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b' ' => 9,
+        0x80.. => 13,
+        _ => 18,
+    };
+    text.bytes().map(thirty_seconds).sum::<usize>().div_ceil(32)
+}
+
+pub fn prompt_tokens(prompt: &Prompt, schemas: &ToolSchemas) -> usize {
+    let notes = [Some(&prompt.instructions), prompt.memory.as_ref(), prompt.recalled.as_ref()];
+    notes.into_iter().flatten().map(|text| text_tokens(text)).sum::<usize>()
+        + prompt.tools.iter().map(|tool| schemas.get(tool).tokens).sum::<usize>()
+        + prompt.history.iter().chain(&prompt.turn).map(message_tokens).sum::<usize>()
+}
+
+fn text_tokens(text: &str) -> usize {
+    MESSAGE_TOKENS + estimate_tokens(text)
+}
+
+fn message_tokens(message: &Message) -> usize {
+    match message {
+        Message::User(text) | Message::Assistant(text) => text_tokens(text),
+        Message::Round { reply, results } => {
+            let calls = reply.calls.iter().map(|call| {
+                text_tokens(&call.tool) + text_tokens(&serde_json::to_string(&call.arguments).unwrap_or_default())
+            });
+            text_tokens(&reply.text) + calls.chain(results.iter().map(|result| text_tokens(result))).sum::<usize>()
+        }
+    }
+}
+
+/// Whether [`shed`] could remove anything.
+pub fn can_shed(prompt: &Prompt) -> bool {
+    let has_round = prompt.turn.iter().any(|message| matches!(message, Message::Round { .. }));
+    has_round || !prompt.history.is_empty() || prompt.recalled.is_some() || prompt.memory.is_some()
+}
+
+/// `prompt` with `excess` tokens fewer, or as near as it gets. What matters least goes first.
+pub fn shed(prompt: &Prompt, mut excess: usize, budget: usize) -> Prompt {
+    let mut prompt = prompt.clone();
+    // One huge result must not push the whole conversation out, so results first give up what exceeds half the budget.
+    let result_tokens: usize = results(&mut prompt.turn).map(|result| estimate_tokens(result)).sum();
+    let overreach = excess.min(result_tokens.saturating_sub(budget / 2));
+    let mut result_cut = overreach;
+    excess -= overreach;
+
+    drop_note(&mut prompt.recalled, &mut excess);
+    drop_oldest(&mut prompt.history, &mut excess);
+
+    result_cut += excess;
+    excess = result_cut.saturating_sub(cut_results(&mut prompt.turn, result_cut));
+    drop_oldest(&mut prompt.history, &mut excess);
+    drop_early_rounds(&mut prompt.turn, &mut excess);
+    drop_note(&mut prompt.memory, &mut excess);
+    prompt
+}
+
+fn drop_note(note: &mut Option<Arc<str>>, excess: &mut usize) {
+    if let Some(text) = note.take_if(|_| *excess > 0) {
+        *excess = excess.saturating_sub(text_tokens(&text));
+    }
+}
+
+/// What is left starts with a user's message, as some chat templates demand.
+fn drop_oldest(history: &mut Arc<[Message]>, excess: &mut usize) {
+    if *excess == 0 {
+        return;
+    }
+    let mut kept = &history[..];
+    while let [oldest, rest @ ..] = kept
+        && (*excess > 0 || !matches!(oldest, Message::User(_)))
+    {
+        *excess = excess.saturating_sub(message_tokens(oldest));
+        kept = rest;
+    }
+    *history = kept.into();
+}
+
+/// The latest round stays, or the model would only make the same calls again.
+fn drop_early_rounds(turn: &mut Vec<Message>, excess: &mut usize) {
+    let mut rounds = turn.iter().filter(|message| matches!(message, Message::Round { .. })).count();
+    turn.retain(|message| {
+        let goes = *excess > 0 && rounds > 1 && matches!(message, Message::Round { .. });
+        if goes {
+            (*excess, rounds) = (excess.saturating_sub(message_tokens(message)), rounds - 1);
+        }
+        !goes
+    });
+}
+
+fn results(turn: &mut [Message]) -> impl Iterator<Item = &mut Arc<str>> {
+    turn.iter_mut().flat_map(|message| match message {
+        Message::Round { results, .. } => results.iter_mut(),
+        _ => Default::default(),
+    })
+}
+
+/// Cuts the longest results to one common size, so that short ones stay whole. Returns the tokens saved.
+fn cut_results(turn: &mut [Message], wanted: usize) -> usize {
+    let sizes: Vec<usize> = results(turn).map(|result| estimate_tokens(result)).collect();
+    let saved_at = |level: usize| sizes.iter().map(|size| size.saturating_sub(level)).sum::<usize>();
+    let (mut level, mut too_high) = (LEAST_RESULT_TOKENS, sizes.iter().max().map_or(0, |longest| longest + 1));
+    while level + 1 < too_high {
+        let middle = level.midpoint(too_high);
+        *(if saved_at(middle) >= wanted { &mut level } else { &mut too_high }) = middle;
+    }
+
+    let mut saved = 0;
+    for (result, &size) in results(turn).zip(&sizes).filter(|(_, size)| **size > level) {
+        let (mut bytes, mut tokens) = (result.len(), size);
+        // The start of a text may be denser than the whole.
+        while tokens > level - CUT_NOTE_TOKENS {
+            bytes = result.floor_char_boundary(bytes * (level - CUT_NOTE_TOKENS) / tokens);
+            tokens = estimate_tokens(&result[..bytes]);
+        }
+        *result = shorten(result, bytes).into();
+        saved += size.saturating_sub(estimate_tokens(result));
+    }
+    saved
+}

@@ -1,0 +1,132 @@
+//! How the built-in providers differ, as data.
+
+use std::time::Duration;
+
+use super::{schema::SchemaRules, wire::Wire};
+
+#[derive(Debug)]
+pub struct Vendor {
+    pub name: &'static str,
+    pub wire: Wire,
+    pub base_url: &'static str,
+    pub model: &'static str,
+    pub context_tokens: usize,
+    /// The default for both the first-token and the idle timeout.
+    pub patience: Duration,
+    /// Whether the output limit is called `max_completion_tokens` rather than `max_tokens`.
+    pub new_cap_name: bool,
+    pub takes_stop: bool,
+    pub takes_tool_choice: bool,
+    /// Whether a reply that follows a JSON schema can be streamed.
+    pub streams_formats: bool,
+    /// Whether the first call of each round in the history must carry a thought signature.
+    pub signs_calls: bool,
+    /// Rules by the start of the model's name. The first match holds, and the default is `Full`.
+    pub schemas: &'static [(&'static str, SchemaRules)],
+    /// Request fields, as JSON, by the start of the model's name. Later matches override earlier ones.
+    pub extras: &'static [(&'static str, &'static str)],
+    /// A path that checks the key and calls no model.
+    pub check_path: &'static str,
+}
+
+/// Any server that speaks OpenAI's format, such as llama.cpp or vLLM. What it refuses is learnt from its errors.
+pub const COMPATIBLE: Vendor = Vendor {
+    name: "openai",
+    wire: Wire::OpenAi,
+    base_url: "https://api.openai.com/v1",
+    model: "gpt-6-luna",
+    context_tokens: 128_000,
+    patience: Duration::from_secs(30),
+    new_cap_name: false,
+    takes_stop: true,
+    takes_tool_choice: true,
+    streams_formats: true,
+    signs_calls: false,
+    schemas: &[],
+    extras: &[],
+    check_path: "models",
+};
+
+const NO_REASONING: &str = r#"{"reasoning_effort": "none"}"#;
+const LOW_REASONING: &str = r#"{"reasoning_effort": "low"}"#;
+
+/// In the order of the default chain.
+pub static VENDORS: [Vendor; 6] = [
+    Vendor {
+        name: "openrouter",
+        base_url: "https://openrouter.ai/api/v1",
+        model: "openai/gpt-6-luna",
+        // With `require_parameters`, a field that the model lacks leaves no route to it.
+        takes_stop: false,
+        schemas: &[("google/", SchemaRules::Closed), ("x-ai/", SchemaRules::Closed)],
+        extras: &[("", r#"{"provider": {"require_parameters": true}}"#)],
+        check_path: "key",
+        ..COMPATIBLE
+    },
+    Vendor {
+        name: "groq",
+        base_url: "https://api.groq.com/openai/v1",
+        model: "openai/gpt-oss-120b",
+        context_tokens: 131_072,
+        new_cap_name: true,
+        streams_formats: false,
+        extras: &[("openai/gpt-oss", LOW_REASONING)],
+        ..COMPATIBLE
+    },
+    Vendor {
+        name: "gemini",
+        base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
+        model: "gemini-3.5-flash-lite",
+        context_tokens: 1_000_000,
+        takes_stop: false,
+        signs_calls: true,
+        schemas: &[("", SchemaRules::Closed)],
+        ..COMPATIBLE
+    },
+    Vendor {
+        name: "grok",
+        base_url: "https://api.x.ai/v1",
+        model: "grok-4.3",
+        context_tokens: 256_000,
+        new_cap_name: true,
+        takes_stop: false,
+        schemas: &[("", SchemaRules::Closed)],
+        extras: &[("grok-4.3", LOW_REASONING)],
+        ..COMPATIBLE
+    },
+    Vendor {
+        new_cap_name: true,
+        takes_stop: false,
+        // These families refuse function tools while they reason, and they reason by default.
+        extras: &[("gpt-6", NO_REASONING), ("gpt-5.6", NO_REASONING)],
+        ..COMPATIBLE
+    },
+    Vendor {
+        name: "ollama",
+        wire: Wire::Ollama,
+        base_url: "http://127.0.0.1:11434",
+        model: "qwen3",
+        context_tokens: 8192,
+        // It loads the model first, serves one request at a time, and is silent while it writes a tool call.
+        patience: Duration::from_secs(300),
+        schemas: &[("", SchemaRules::Basic)],
+        check_path: "api/show",
+        ..COMPATIBLE
+    },
+];
+
+impl Vendor {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        VENDORS.iter().find(|vendor| vendor.name == name)
+    }
+
+    /// `openai` also stands for other people's servers, which have OpenAI's rules only for OpenAI's models.
+    pub fn serving(&'static self, model: &str, at_home: bool) -> &'static Self {
+        let openai_model = ["gpt-4", "gpt-5", "gpt-6", "o3", "o4"].iter().any(|family| model.starts_with(family));
+        if self.name == COMPATIBLE.name && !at_home && !openai_model { &COMPATIBLE } else { self }
+    }
+
+    pub fn schema_rules(&self, model: &str) -> SchemaRules {
+        self.schemas.iter().find(|(start, _)| model.starts_with(start)).map_or(SchemaRules::Full, |(_, rules)| *rules)
+    }
+}
