@@ -1,6 +1,9 @@
 //! Puts together the tools that the settings ask for, and checks that every tool they name can exist.
 
-use super::{Calculator, Clock, Registry};
+use super::{
+    Calculator, Clock, Registry, crypto::CryptoPrice, endpoint, fetch::FetchUrl, outbound::LazyClient,
+    search::WebSearch, translate::Translate, weather::Weather, wolfram::Wolfram,
+};
 use crate::config::{Config, ConfigError, ConfigFile, Env};
 
 /// The tools that come with Errand. Each is present only if it is enabled and can work.
@@ -26,13 +29,13 @@ impl Toolbox {
     /// Adds to `extra`, which holds the tools of a program that uses Errand as a library.
     pub async fn start(config: &Config, extra: Registry) -> Result<Self, ConfigError> {
         let (registry, enabled) = (extra, enabled(&config.env)?);
-        tracing::debug!(?enabled, "built-in tools");
         if enabled.contains(&"calculator") {
             registry.add(Calculator)?;
         }
         if enabled.contains(&"clock") {
             registry.add(Clock)?;
         }
+        add_remote_tools(config, &enabled, &registry)?;
 
         // MCP servers start after this line, so that their tools get their settings as they arrive.
         registry.configure(&config.file);
@@ -48,6 +51,23 @@ impl Toolbox {
 
     /// Ends the child processes that tools started.
     pub async fn shutdown(&self) {}
+}
+
+/// The tools whose work is done by a service or a model.
+fn add_remote_tools(Config { env, file }: &Config, enabled: &[&str], registry: &Registry) -> Result<(), ConfigError> {
+    let client = LazyClient::new(env, |builder| builder)?;
+    for name in BUILT_IN.iter().filter(|name| enabled.contains(name)) {
+        match *name {
+            "web_search" => registry.add(WebSearch::new(env, &client)?)?,
+            "fetch_url" => registry.add(FetchUrl::new(env, &client)?)?,
+            "weather" => registry.add(Weather::new(env, &client)?)?,
+            "crypto_price" => registry.add(CryptoPrice::new(env, &client)?)?,
+            "wolfram" => Wolfram::new(env, &client)?.map_or(Ok(()), |tool| registry.add(tool))?,
+            "translate" => registry.add(Translate)?,
+            _ => {}
+        }
+    }
+    endpoint::add_all(file, &client, registry)
 }
 
 fn enabled(env: &Env) -> Result<Vec<&str>, ConfigError> {

@@ -4,9 +4,18 @@
 mod builtin;
 mod calculator;
 mod clock;
+mod crypto;
+mod endpoint;
+mod fetch;
+mod html;
+mod outbound;
 mod overrides;
 mod registry;
+mod search;
 mod tool;
+mod translate;
+mod weather;
+mod wolfram;
 
 pub use builtin::{BUILT_IN, Toolbox};
 pub use calculator::Calculator;

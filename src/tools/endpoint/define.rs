@@ -1,0 +1,133 @@
+//! Makes an HTTP tool from its `[tools.NAME]` table, or says which key is wrong.
+
+use reqwest::{
+    Method,
+    header::{self, HeaderMap, HeaderName, HeaderValue},
+};
+use serde_json::{Map, Value, json};
+
+use super::{CALLER, Endpoint, IDEMPOTENCY_KEY, USER_ID, template::Template};
+use crate::{
+    config::{ConfigError, ConfigFile, ToolSection},
+    tools::{About, BUILT_IN, Registry, outbound::LazyClient},
+};
+
+/// Shorter words of a header, such as "Bearer", are not taken for secrets.
+const MIN_SECRET_BYTES: usize = 8;
+
+pub(in crate::tools) fn add_all(
+    file: &ConfigFile,
+    client: &LazyClient,
+    registry: &Registry,
+) -> Result<(), ConfigError> {
+    for (name, section) in &file.tools {
+        let Some(url) = &section.url else { continue };
+        let table = Table { file, name, section };
+        table.check_name(registry)?;
+        registry.add(table.endpoint(url, client)?).map_err(|error| table.mistake(&["parameters"], error))?;
+    }
+    Ok(())
+}
+
+struct Table<'a> {
+    file: &'a ConfigFile,
+    name: &'a str,
+    section: &'a ToolSection,
+}
+
+impl Table<'_> {
+    fn mistake(&self, key: &[&str], problem: impl std::fmt::Display) -> ConfigError {
+        self.file.mistake(&[&["tools", self.name], key].concat(), problem)
+    }
+
+    fn check_name(&self, registry: &Registry) -> Result<(), ConfigError> {
+        let name = self.name;
+        if !(1..=64).contains(&name.len()) || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)) {
+            return Err(self.mistake(&[], "providers take only names of up to 64 letters, digits, `_` and `-`"));
+        }
+        if name == "submit_plan" || BUILT_IN.contains(&name) || registry.all().iter().any(|t| t.about.name == name) {
+            return Err(self.mistake(&[], "another tool has this name: choose a new one"));
+        }
+        Ok(())
+    }
+
+    fn endpoint(&self, url: &str, client: &LazyClient) -> Result<Endpoint, ConfigError> {
+        let method = match self.section.method.as_deref().map(str::to_uppercase).as_deref() {
+            Some("GET") => Method::GET,
+            Some("POST") | None => Method::POST,
+            Some("PUT") => Method::PUT,
+            Some("PATCH") => Method::PATCH,
+            Some("DELETE") => Method::DELETE,
+            Some(_) => return Err(self.mistake(&["method"], "expected GET, POST, PUT, PATCH or DELETE")),
+        };
+        let template = Template::parse(url).map_err(|problem| self.mistake(&["url"], problem))?;
+        let description = self.section.description.clone().unwrap_or_else(|| self.name.replace(['_', '-'], " "));
+        let about = About {
+            idempotent: method == Method::GET,
+            strings_are_data: true,
+            ..About::with_effects(self.name, description)
+        };
+        let (parameters, headers) = (self.parameters(&template)?, self.headers()?);
+        Ok(Endpoint {
+            about,
+            parameters,
+            method,
+            template,
+            headers,
+            secrets: self.secrets(url),
+            client: client.clone(),
+        })
+    }
+
+    /// The schema, with the URL's arguments required.
+    fn parameters(&self, template: &Template) -> Result<Value, ConfigError> {
+        let mut schema = self.section.parameters.clone().unwrap_or_default();
+        if !schema.is_empty() && !["type", "properties"].iter().any(|key| schema.contains_key(*key)) {
+            let example = r#"{ type = "object", properties = { id = { type = "string" } } }"#;
+            return Err(self.mistake(&["parameters"], format_args!("expected a JSON Schema, such as {example}")));
+        }
+        if schema.entry("type").or_insert("object".into()) != "object" {
+            return Err(self.mistake(&["parameters", "type"], "expected \"object\": arguments have names"));
+        }
+        let properties = schema.entry("properties").or_insert(Map::new().into()).clone();
+        if template.names().any(|name| properties.get(name).is_none()) {
+            return Err(self.mistake(&["url"], "each {argument} must be one of `parameters.properties`"));
+        }
+        if let Value::Array(required) = schema.entry("required").or_insert(json!([])) {
+            let is_misspelt = |name: &&str| properties != json!({}) && properties.get(name).is_none();
+            if let Some(name) = required.iter().filter_map(Value::as_str).find(is_misspelt) {
+                return Err(self.mistake(&["parameters", "required"], format_args!("{name:?} is not in `properties`")));
+            }
+            for name in template.names() {
+                if !required.contains(&name.into()) {
+                    required.push(name.into());
+                }
+            }
+        }
+        schema.retain(|key, value| key != "required" || *value != json!([]));
+        Ok(schema.into())
+    }
+
+    fn headers(&self) -> Result<HeaderMap, ConfigError> {
+        let read = |(name, value): (&String, &String)| {
+            let header = HeaderName::try_from(name).map_err(|_| self.mistake(&["headers"], "a name is not valid"))?;
+            if [IDEMPOTENCY_KEY, USER_ID, CALLER, header::CONTENT_LENGTH].contains(&header) {
+                return Err(self.mistake(&["headers", name], "Errand sets this header itself"));
+            }
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| self.mistake(&["headers", name], "a header cannot hold a line break or a control code"))?;
+            value.set_sensitive(true);
+            Ok((header, value))
+        };
+        self.section.headers.iter().flatten().map(read).collect()
+    }
+
+    fn secrets(&self, url: &str) -> Vec<String> {
+        let headers = self.section.headers.iter().flatten().map(|(name, value)| (name.to_lowercase(), value));
+        let headers = headers.filter(|(name, _)| !matches!(&**name, "accept" | "content-type"));
+        let query = url.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+        let words = headers.flat_map(|(_, value)| value.split_whitespace());
+        let words = words.chain(query.filter_map(|pair| Some(pair.split_once('=')?.1)));
+        words.filter(|word| word.len() >= MIN_SECRET_BYTES).map(str::to_owned).collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! `wolfram`: Wolfram Alpha's answers, its plots, and its suggestions when it did not understand.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use reqwest::Method;
+use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    About, Output, Tool, ToolContext, ToolError,
+    outbound::{Answer, LazyClient, Service, time_share, unavailable, web_url},
+};
+use crate::{
+    config::{ConfigError, Env},
+    domain::{Artifact, headline, shorten},
+};
+
+/// Wolfram gives up by itself after 20 seconds.
+const TIMEOUT: Duration = Duration::from_secs(25);
+const PLOT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_PODS: usize = 6;
+const MAX_POD_BYTES: usize = 1_500;
+const MAX_PLOTS: usize = 2;
+
+pub(super) struct Wolfram {
+    service: Service,
+    app_id: SecretString,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Args {
+    query: String,
+}
+
+impl Tool for Wolfram {
+    type Args = Args;
+
+    fn about(&self) -> About {
+        About::read_only("wolfram", "Ask Wolfram Alpha, briefly and in English: maths, science, units, facts, plots.")
+    }
+
+    async fn call(&self, cx: &ToolContext<'_>, Args { query }: Args) -> Result<Output, ToolError> {
+        if query.trim().is_empty() {
+            return Err(ToolError::Rejected("`query` is empty.".into()));
+        }
+        let result = self.ask(&query, cx.deadline).await.map_err(|failure| unavailable("This tool", [failure]))?;
+        let pods = items(&result["pods"]);
+        let plots: Vec<&str> = pods.iter().filter(|pod| is_plot(pod)).flat_map(pictures).take(MAX_PLOTS).collect();
+        let mut lines = answer(pods);
+        if plots.is_empty() && pods.iter().all(|pod| is_input(pod) || pod_text(pod).is_none()) {
+            return Err(ToolError::Failed(no_answer(&result)));
+        }
+        let downloads = join_all(plots.iter().map(|plot| self.download(plot, cx.deadline))).await;
+        let artifacts: Vec<_> = downloads.into_iter().flatten().collect();
+        match (plots.len(), artifacts.len()) {
+            (0, _) => {}
+            (_, 0) => lines.push("[Its plot could not be downloaded.]".into()),
+            (_, count) => lines.push(format!("[Plots attached for the user: {count}.]")),
+        }
+        if timed_out(&result) {
+            lines.push("[Parts of the answer ran out of time.]".into());
+        }
+        Ok(Output { artifacts, ..lines.join("\n").into() })
+    }
+}
+
+impl Wolfram {
+    /// `None` without an app id.
+    pub fn new(env: &Env, client: &LazyClient) -> Result<Option<Self>, ConfigError> {
+        let service = Service::new("Wolfram Alpha", ("WOLFRAM_BASE_URL", "https://api.wolframalpha.com"), env, client)?;
+        Ok(env.get("WOLFRAM_APP_ID").map(|app_id| Self { service, app_id: app_id.into() }))
+    }
+
+    fn key(&self) -> &str {
+        self.app_id.expose_secret()
+    }
+
+    /// The reply's `queryresult`. It is read loosely, since most of its fields come in more than one shape.
+    async fn ask(&self, query: &str, deadline: Instant) -> Result<Value, ToolError> {
+        let service = &self.service;
+        let request = service.request(Method::GET, "/v2/query", time_share(deadline, 1, TIMEOUT)).await?;
+        let request = request.query(&[("appid", self.key()), ("input", query), ("output", "json")]);
+        let options = [("format", "plaintext,image"), ("units", "metric"), ("plotwidth", "600")];
+        let answer = service.send(request.query(&options)).await?;
+        let mut reply: Value = match answer.status.as_u16() {
+            401 | 403 => return Err(service.failed("it refused WOLFRAM_APP_ID")),
+            // Input that it could not read.
+            501 => return Ok(Value::Null),
+            _ => service.json(&answer)?,
+        };
+        let result = reply.get_mut("queryresult").map(Value::take).filter(Value::is_object);
+        let result = result.ok_or_else(|| service.failed("its reply could not be read"))?;
+        if matches!(result["error"], Value::Null | Value::Bool(false)) {
+            return Ok(result);
+        }
+        let message = result["error"]["msg"].as_str().unwrap_or("it reported an error");
+        Err(service.failed(headline(&message.replace(self.key(), "…"), 200)))
+    }
+
+    /// Wolfram's links expire, so a plot is kept with the run.
+    async fn download(&self, link: &str, deadline: Instant) -> Option<Artifact> {
+        let url = web_url(link)?;
+        let is_wolframs = url.domain().is_some_and(|host| host.ends_with(".wolframalpha.com"));
+        if !is_wolframs && url.origin() != self.service.base.origin() {
+            return None;
+        }
+        let request = self.service.client.get().await.ok()?.get(url).timeout(time_share(deadline, 1, PLOT_TIMEOUT));
+        let answer = Answer::to(request).await.ok().filter(|answer| answer.status.is_success() && !answer.cut)?;
+        let media_type = answer.media_type();
+        // Not SVG, which can hold scripts.
+        matches!(&*media_type, "image/gif" | "image/png" | "image/jpeg")
+            .then_some(Artifact { media_type, bytes: answer.body })
+    }
+}
+
+/// A list, or one item that stands for a list of one.
+fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        one => std::slice::from_ref(one),
+    }
+}
+
+fn texts<'a>(list: &'a Value, key: &'a str) -> impl Iterator<Item = &'a str> {
+    items(list).iter().filter_map(move |item| item[key].as_str()).map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn is_input(pod: &Value) -> bool {
+    pod["id"] == "Input" && pod["primary"] != true
+}
+
+fn is_plot(pod: &Value) -> bool {
+    texts(pod, "id").chain(texts(pod, "title")).any(|name| name.to_lowercase().contains("plot"))
+}
+
+fn pictures(pod: &Value) -> impl Iterator<Item = &str> {
+    items(&pod["subpods"]).iter().filter_map(|subpod| subpod["img"]["src"].as_str())
+}
+
+fn pod_text(pod: &Value) -> Option<String> {
+    let text = texts(&pod["subpods"], "plaintext").collect::<Vec<_>>().join("; ");
+    let title = pod["title"].as_str().unwrap_or("Result");
+    (!text.is_empty()).then(|| shorten(&format!("{title}: {text}"), MAX_POD_BYTES).into_owned())
+}
+
+/// How the query was read, then the main result, then the rest.
+fn answer(pods: &[Value]) -> Vec<String> {
+    let mut pods: Vec<&Value> = pods.iter().collect();
+    pods.sort_by_key(|pod| (!is_input(pod), pod["primary"] != true, pod["id"] != "Result"));
+    pods.into_iter().filter_map(pod_text).take(MAX_PODS).collect()
+}
+
+fn timed_out(result: &Value) -> bool {
+    texts(result, "timedout").next().is_some()
+}
+
+fn no_answer(result: &Value) -> String {
+    let what = if timed_out(result) { "ran out of time on" } else { "did not understand" };
+    let mut message = format!("Wolfram Alpha {what} the query. Rephrase it: shorter, in English, or as a formula.");
+    let suggestions: Vec<_> = texts(&result["didyoumeans"], "val").take(5).collect();
+    if !suggestions.is_empty() {
+        message += &format!(" Did you mean: {}?", suggestions.join("; "));
+    }
+    for (field, key) in [("tips", "text"), ("futuretopic", "msg"), ("languagemsg", "english")] {
+        texts(&result[field], key).take(3).for_each(|hint| message += &format!(" {hint}"));
+    }
+    headline(&message, 1_000)
+}
