@@ -18,6 +18,8 @@ use crate::domain::FailureKind;
 
 /// An output limit is never lowered below this: the reply would be of little use.
 const LEAST_OUTPUT_TOKENS: usize = 256;
+/// A prompt that leaves fewer tokens than this for the reply does not fit.
+const LEAST_ROOM: usize = 32;
 
 /// One model at one provider.
 pub struct Target {
@@ -104,11 +106,11 @@ impl Phrasing {
             prompt_tokens = fit::prompt_tokens(&worded, &target.schemas);
         }
         let output_tokens = match window.checked_sub(prompt_tokens) {
-            Some(room) => max_output.min(room.max(LEAST_OUTPUT_TOKENS / 4)),
-            None if self.dialect.window_is_certain => {
+            Some(room @ LEAST_ROOM..) => max_output.min(room),
+            _ if self.dialect.window_is_certain => {
                 return Err(Failure::new(FailureKind::ContextOverflow, Remedy::Next));
             }
-            None => max_output,
+            _ => max_output,
         };
 
         let stop = if as_text && self.dialect.stop { text_protocol::STOP } else { &[] };
@@ -174,6 +176,9 @@ impl Phrasing {
         self.narrow(window);
         if sent.has_more_to_shed {
             self.squeezed_to = Some(sent.prompt_tokens / 2);
+        } else if window.is_none() && sent.output_tokens > sent.prompt_tokens {
+            // Some servers count the output limit against the window.
+            self.lower_cap(None, sent);
         }
     }
 

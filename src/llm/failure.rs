@@ -27,6 +27,8 @@ pub enum Remedy {
     Retry,
     /// Go on to the next provider, or ask again if there is none.
     RetryIfLast,
+    /// As `RetryIfLast`, where the model rather than its server is at fault.
+    Reask,
     /// Ask again in another way.
     Mend(Mend),
     Next,
@@ -130,7 +132,7 @@ impl Failure {
         Self { kind, remedy, status: None, wait: None }
     }
 
-    /// A reply that is malformed, unfinished or empty.
+    /// A reply that is malformed or unfinished.
     pub fn bad_reply() -> Self {
         Self::new(BadReply, Remedy::RetryIfLast)
     }
@@ -155,8 +157,9 @@ impl Failure {
 
     fn classify(status: Option<u16>, body: &str) -> Self {
         let body = body.to_ascii_lowercase();
-        let rule = RULES.iter().find(|Rule(statuses, fragments, ..)| {
-            status.is_none_or(|status| statuses.contains(&status))
+        let rule = RULES.iter().find(|Rule(statuses, fragments, _, remedy)| {
+            // Without a status to say that the request was at fault, a field's name is only a word.
+            status.map_or(!matches!(remedy, Remedy::Mend(Mend::Omit(_))), |status| statuses.contains(&status))
                 && fragments.iter().any(|fragment| body.contains(fragment))
         });
         let (kind, mut remedy) = rule.map_or_else(|| by_status(status), |Rule(_, _, kind, remedy)| (*kind, *remedy));
@@ -212,4 +215,66 @@ fn number_after(text: &str, lead: &str) -> Option<f64> {
     let rest = text.split_once(lead)?.1.trim_start_matches(['"', '\\', ':', ' ']);
     let number = rest.split(|c: char| !c.is_ascii_digit() && c != '.' && c != ',').next()?;
     number.replace(',', "").trim_end_matches('.').parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_body_decides_before_the_status() {
+        let mend = Remedy::Mend;
+        let cases = [
+            (400, r#"[{"error":{"message":"Please pass a valid API key"}}]"#, Auth, Remedy::Bench),
+            (400, r#"{"code":"invalid-argument","error":"Incorrect API key provided"}"#, Auth, Remedy::Bench),
+            (400, "a/b is not a valid model ID", ModelNotFound, Remedy::Bench),
+            (400, r#"{"code":"tool_use_failed","failed_generation":"Incorrect API key"}"#, BadReply, Remedy::Retry),
+            (
+                400,
+                "maximum context length is 8,192 tokens.",
+                ContextOverflow,
+                mend(Mend::Shorten { window: Some(8192) }),
+            ),
+            (400, "string_above_max_length", BadRequest, Remedy::Next),
+            (402, "Insufficient credits", Quota, Remedy::Bench),
+            (402, "fewer max_tokens. You can only afford 900.", Quota, mend(Mend::LowerCap { limit: Some(900) })),
+            (402, r#"{"limit_source":"openrouter_in_flight_budget"}"#, RateLimit, Remedy::Wait),
+            (403, "Your input was flagged", BadRequest, Remedy::Stop),
+            (403, "Region not supported", Auth, Remedy::Bench),
+            (
+                413,
+                "Request too large (TPM): Limit 8000, Requested 9120",
+                RateLimit,
+                mend(Mend::Shrink { allowance: Some(8000) }),
+            ),
+            (
+                429,
+                r#"{"message":"You exceeded your current quota","quotaId":"RequestsPerMinute"}"#,
+                RateLimit,
+                Remedy::Wait,
+            ),
+            (429, r#"{"status":"RESOURCE_EXHAUSTED","quotaId":"RequestsPerDay"}"#, Quota, Remedy::Bench),
+            (500, "tools param requires --jinja flag", BadRequest, mend(Mend::UseTextProtocol)),
+            (502, "<html>Bad gateway</html>", ServerError, Remedy::Retry),
+        ];
+        for (status, body, kind, remedy) in cases {
+            let failure = Failure::classify(Some(status), body);
+            assert_eq!((failure.kind, failure.remedy), (kind, remedy), "{body}");
+        }
+    }
+
+    #[test]
+    fn wait_hints_are_read_in_every_form_and_absurd_ones_are_tamed() {
+        let wait = |name: &'static str, value: &str, body: &str| {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            Failure::from_response(429, &headers, body.as_bytes()).wait.map(|wait| wait.as_secs_f64())
+        };
+        assert_eq!(wait("retry-after", "1.5", ""), Some(1.5));
+        assert_eq!(wait("retry-after-ms", "250", ""), Some(0.25));
+        assert_eq!(wait("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT", ""), Some(3600.0));
+        assert_eq!(wait("retry-after", "1e999", ""), Some(3600.0));
+        assert_eq!(wait("retry-after", "-1", ""), None);
+        assert_eq!(wait("retry-after", "NaN", r#"{"retryDelay": "27s"}"#), Some(27.0));
+        assert_eq!(wait("server", "any", r#"{"X-RateLimit-Reset":"4102444800000"}"#), Some(3600.0));
+    }
 }

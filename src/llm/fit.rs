@@ -134,3 +134,42 @@ fn cut_results(turn: &mut [Message], wanted: usize) -> usize {
     }
     saved
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::llm::schema::SchemaRules;
+
+    fn text() -> impl Strategy<Value = Arc<str>> {
+        ("[a-z 0-9日🙂]{1,9}", "[a-z 0-9日🙂]{1,9}", 1..400usize)
+            .prop_map(|(start, end, times)| (start.repeat(times) + &end.repeat(times)).into())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_shed_prompt_fits_and_keeps_its_question_and_latest_round(
+            history in prop::collection::vec(text().prop_map(Message::User), 0..6),
+            rounds in prop::collection::vec(prop::collection::vec(text(), 1..4), 1..12),
+            (memory, recalled) in (text(), text()),
+            budget in 300..6000usize,
+        ) {
+            let latest = rounds.last().map(Vec::len);
+            let mut prompt = Prompt::new("Be brief.", "Why?", Instant::now());
+            (prompt.history, prompt.memory, prompt.recalled) = (history.into(), Some(memory), Some(recalled));
+            prompt.turn.extend(rounds.into_iter().map(|results| Message::Round { reply: Arc::default(), results }));
+
+            let schemas = ToolSchemas::new(SchemaRules::Full);
+            let shed = shed(&prompt, prompt_tokens(&prompt, &schemas).saturating_sub(budget), budget);
+
+            prop_assert!(prompt_tokens(&shed, &schemas) <= budget);
+            prop_assert_eq!(&shed.turn[0], &prompt.turn[0]);
+            let Some(Message::Round { results, .. }) = shed.turn.last() else { panic!("the latest round is gone") };
+            prop_assert_eq!(Some(results.len()), latest);
+        }
+    }
+}

@@ -101,7 +101,7 @@ impl Health {
         let mut state = self.state();
         let rest = match (failure.kind, failure.remedy) {
             // These follow from what was asked, and say nothing about the provider.
-            (BadRequest | ContextOverflow, _) | (_, Remedy::Mend(_)) | (BadReply, Remedy::Retry | Remedy::Next) => {
+            (BadRequest | ContextOverflow, _) | (_, Remedy::Mend(_) | Remedy::Reask) | (BadReply, Remedy::Retry) => {
                 return;
             }
             (_, Remedy::Bench) => Some(LONG_REST),

@@ -91,7 +91,7 @@ impl Provider {
                 Ok(Ok(reply)) => return Ok(reply),
                 Ok(Err(Unusable(complaint))) => {
                     phrasing.complaint = Some(complaint.into());
-                    Failure::bad_reply()
+                    Failure::new(FailureKind::BadReply, Remedy::Reask)
                 }
                 Err(failure) => failure,
             };
@@ -107,7 +107,7 @@ impl Provider {
                 Remedy::Mend(_) if failure.kind == FailureKind::Quota => {
                     return Err(Failure { remedy: Remedy::Bench, ..failure });
                 }
-                Remedy::Retry | Remedy::RetryIfLast if is_last || failure.remedy == Remedy::Retry => {
+                Remedy::Retry | Remedy::RetryIfLast | Remedy::Reask if is_last || failure.remedy == Remedy::Retry => {
                     let pause = failure.wait.unwrap_or(RETRY_PAUSE * 4u32.pow(retries));
                     if pause > LONGEST_RETRY_PAUSE {
                         failure.remedy = Remedy::Wait;

@@ -205,6 +205,10 @@ impl<'a> Adapter<'a> {
                 move_to_description(&mut node, "enum");
             }
         }
+        let listed = node.get("properties").cloned().unwrap_or_default();
+        if let Some(Value::Array(required)) = node.get_mut("required") {
+            required.retain(|name| name.as_str().is_some_and(|name| listed.get(name).is_some()));
+        }
         BOUNDS.iter().for_each(|bound| move_to_description(&mut node, bound));
         node.retain(|keyword, _| BASIC_KEYWORDS.contains(&keyword.as_str()));
         node
@@ -232,4 +236,61 @@ fn move_to_description(node: &mut Map<String, Value>, keyword: &str) {
 fn describe(node: &mut Map<String, Value>, more: &str) {
     let description = node.get("description").and_then(Value::as_str).unwrap_or_default();
     node.insert("description".into(), format!("{description} {more}").trim_start().into());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn adapted(schema: &Value, rules: SchemaRules) -> Value {
+        Adapter::new(schema, rules).adapt(schema, 0)
+    }
+
+    #[test]
+    fn closed_rules_leave_only_what_every_provider_takes() {
+        let schema = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object", "additionalProperties": false,
+            "$defs": {"Unit": {"const": "km"}},
+            "required": ["title", "unlisted"],
+            "properties": {
+                "title": {"anyOf": [{"$ref": "#/$defs/Unit"}, {"type": "null"}]},
+                "days": {"type": ["integer", "null"], "format": "uint32", "minimum": 1},
+                "arguments": {"type": "object"},
+                "tags": {"type": "array"},
+            },
+        });
+        let expected = json!({"type": "object", "required": ["title"], "properties": {
+            "title": {"type": "string", "enum": ["km"]},
+            "days": {"type": "integer", "description": "(minimum: 1)"},
+            "arguments": {"type": "string", "description": "A JSON object, written as a string."},
+            "tags": {"type": "array", "items": {"type": "string"}},
+        }});
+        assert_eq!(adapted(&schema, SchemaRules::Closed), expected);
+    }
+
+    #[test]
+    fn circular_references_come_to_an_end() {
+        let again = json!({"$ref": "#"});
+        let tree = json!({"type": "object", "properties": {"a": again, "b": again, "c": again, "d": again}});
+        for schema in [json!({"allOf": [again]}), json!({"anyOf": [again]}), again, tree] {
+            for rules in [SchemaRules::Full, SchemaRules::Closed] {
+                let text = adapted(&schema, rules).to_string();
+                assert!(!text.contains("$ref") && text.len() < 32_000, "{schema}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_format_is_strict_only_if_closing_it_loses_nothing() {
+        let strict = |property: Value, required: Value| {
+            let schema = json!({"type": "object", "properties": {"a": property}, "required": required});
+            let (sent, strict) = for_format(&schema, SchemaRules::Full);
+            assert_eq!(sent == schema, !strict);
+            strict
+        };
+        assert!(strict(json!({"type": "array", "items": {"type": "string"}}), json!(["a"])));
+        assert!(!strict(json!({"type": "string"}), json!([])));
+        assert!(!strict(json!({"type": "string", "minLength": 2}), json!(["a"])));
+        assert!(!strict(json!({"type": "object"}), json!(["a"])));
+    }
 }

@@ -19,7 +19,7 @@ const OUTPUT_TOKENS: RangeInclusive<usize> = 1..=100_000_000;
 const TIMEOUT_SECS: RangeInclusive<f64> = 0.001..=86_400.0;
 
 /// Request fields that Errand writes itself.
-const RESERVED: [&str; 13] = [
+const RESERVED: &[&str] = &[
     "model",
     "messages",
     "tools",
@@ -33,6 +33,8 @@ const RESERVED: [&str; 13] = [
     "format",
     "truncate",
     "shift",
+    "options.num_ctx",
+    "options.num_predict",
 ];
 
 pub struct Settings {
@@ -212,7 +214,11 @@ fn check_section(name: &str, section: &ProviderSection) -> Result<(), ConfigErro
     let check = |table: &str, context_tokens, max_output_tokens, extras: &Map<String, Value>| {
         check_range(table, "context_tokens", context_tokens, CONTEXT_TOKENS)?;
         check_range(table, "max_output_tokens", max_output_tokens, OUTPUT_TOKENS)?;
-        match RESERVED.iter().find(|field| extras.contains_key(**field)) {
+        let is_set = |field: &str| match field.split_once('.') {
+            Some((outer, inner)) => extras.get(outer).is_some_and(|outer| outer.get(inner).is_some()),
+            None => extras.contains_key(field),
+        };
+        match RESERVED.iter().find(|field| is_set(field)) {
             Some(field) => Err(ConfigError::setting(&format!("{table}.extras.{field}"), "Errand sets this itself")),
             None => Ok(()),
         }

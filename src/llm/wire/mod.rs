@@ -7,6 +7,8 @@ mod draft;
 mod lines;
 mod messages;
 mod request;
+#[cfg(test)]
+mod tests;
 
 pub use draft::{Draft, Ending, Phase, new_call_id};
 pub use lines::Lines;
