@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use serde_json::{Map, Value};
 
 use super::{ConfigError, Env, ProviderSection, source::Source, text};
@@ -24,7 +24,9 @@ pub struct AgentSection {
     pub description: String,
     pub instructions: String,
     pub tools: Option<Vec<String>>,
+    #[serde(deserialize_with = "in_any_case")]
     pub mode: Option<Mode>,
+    #[serde(deserialize_with = "in_any_case")]
     pub reflection: Option<Reflection>,
     pub max_steps: Option<u32>,
     pub max_retry: Option<u32>,
@@ -46,6 +48,11 @@ pub struct ToolSection {
     pub approval: Option<bool>,
     pub idempotent: Option<bool>,
     pub timeout_secs: Option<f64>,
+}
+
+/// As the environment's settings of the same name are read.
+fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(choice: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(String::deserialize(choice)?.to_lowercase().into_deserializer()).map(Some)
 }
 
 const YEAR_SECS: u64 = 365 * 24 * 60 * 60;

@@ -61,9 +61,12 @@ impl Source {
             value.is_some_and(|value| !value.starts_with(['=', '\n']))
         };
         let on_line = self.keys.iter().filter(|(_, end)| text::line_at(&self.text, *end) == line && is_assigned(*end));
+        let pasted = self.text.lines().nth(line - 1).is_some_and(|line| line.contains(['\u{a0}', '“', '”', '‘', '’']));
+        let hint = if pasted { " (the line holds curly quotes or a non-breaking space: retype them)" } else { "" };
+        let problem = format!("{}{hint}", error.message());
         match on_line.min_by_key(|(_, end)| end) {
-            Some((key, _)) => self.mistake_at(offset, key.join("."), error.message()),
-            None => text::mistake(&self.path, line, error.message()),
+            Some((key, _)) => self.mistake_at(offset, key.join("."), problem),
+            None => text::mistake(&self.path, line, problem),
         }
     }
 
@@ -98,7 +101,9 @@ impl Source {
 fn without_value(message: &str) -> String {
     match message.rsplit_once(", expected ") {
         Some((found, expected)) if found.starts_with("unknown field") => format!("unknown key, expected {expected}"),
-        Some((_, "u8" | "u16" | "u32" | "u64" | "usize")) => "expected a whole number, not below 0".into(),
+        Some((_, "u8" | "u16" | "u32" | "u64" | "usize")) => "expected a whole number, unquoted and not below 0".into(),
+        Some((_, "f64")) => "expected a number, unquoted".into(),
+        Some((_, "a boolean")) => "expected true or false, unquoted".into(),
         Some((_, "a sequence")) => "expected a list, such as [\"a\", \"b\"]".into(),
         Some((_, expected)) if expected == "a map" || expected.starts_with("struct ") => "expected a table".into(),
         Some((_, expected)) => format!("expected {expected}"),
