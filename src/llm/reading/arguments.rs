@@ -15,18 +15,24 @@ use crate::domain::{RequestedCall, ToolSpec};
 
 pub type Object = Map<String, Value>;
 
+const NAMESPACES: &[&str] = &["functions", "function", "tools", "tool", "default_api"];
+
 /// The tool that `name` means, whatever its case, separators, quotes or namespace. A tie means none.
 pub fn find_tool<'a>(name: &str, tools: &'a [Arc<ToolSpec>]) -> Option<&'a Arc<ToolSpec>> {
     tools.iter().find(|tool| *tool.name == *name).or_else(|| {
-        // Some servers leave a control token after the name.
-        let name = name.split("<|").next().unwrap_or(name);
-        let plain = ["functions.", "function.", "tools.", "tool.", "default_api.", "functions:", "functions/"]
-            .iter()
-            .find_map(|namespace| Some(name.split_once(namespace)?.1))
-            .map_or(name, |name| name.split(':').next().unwrap_or(name));
-        let mut matches = tools.iter().filter(|tool| letters(&tool.name).eq(letters(plain)));
+        let mut matches = tools.iter().filter(|tool| means(name, tool));
         matches.next().filter(|_| matches.next().is_none())
     })
+}
+
+fn means(name: &str, tool: &ToolSpec) -> bool {
+    // Some servers leave a control token after the name, or a call's number as in `functions.clock:0`.
+    let name = name.split("<|").next().unwrap_or(name);
+    let name = match name.trim_start_matches(|c: char| !c.is_alphanumeric()).split_once(['.', ':', '/']) {
+        Some((namespace, name)) if NAMESPACES.contains(&namespace) => name.split(':').next().unwrap_or(name),
+        _ => name,
+    };
+    letters(name).eq(letters(&tool.name))
 }
 
 fn letters(name: &str) -> impl Iterator<Item = char> {
@@ -35,20 +41,20 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
 
 /// Repairs and coerces a call's arguments. The error is in words for the model.
 pub fn arguments(raw: &str, tool: &ToolSpec) -> Result<Object, String> {
-    let mut object = structured(raw, Shape::of(&tool.parameters)).map_err(|flaw| flaw.to_string())?;
+    let mut object = structured(raw, Shape::of(tool)).map_err(|flaw| flaw.to_string())?;
     coerce(&mut object, tool);
     Ok(object)
 }
 
 /// Brings values to the types in the tool's schema, at any depth. What has no such reading is left alone.
 pub fn coerce(arguments: &mut Object, tool: &ToolSpec) {
-    Shape::of(&tool.parameters).coerce_members(arguments);
+    Shape::of(tool).coerce_members(arguments);
 }
 
 /// A call to `name`, with the arguments that `read` finds for that tool's shape.
 pub fn call(name: &str, tools: &[Arc<ToolSpec>], read: impl FnOnce(Shape) -> Result<Object, Flaw>) -> RequestedCall {
     let tool = find_tool(name, tools);
-    let shape = tool.map_or(Shape::ANY, |tool| Shape::of(&tool.parameters));
+    let shape = tool.map_or(Shape::ANY, |tool| Shape::of(tool));
     let mut call = RequestedCall {
         id: String::new(),
         tool: tool.map_or_else(|| name.into(), |tool| tool.name.clone()),
@@ -82,8 +88,13 @@ pub fn structured(raw: &str, shape: Shape) -> Result<Object, Flaw> {
     {
         return from_value(string, shape);
     }
-    if is_assignment(raw, shape) {
-        return assignments(raw, shape);
+    if raw.starts_with("{\\\"") {
+        // Escaped for a string, but without that string's quotes.
+        return structured(&quoted::read(&format!("\"{raw}\""))?.0, shape);
+    }
+    let unfenced = fence::block(raw).map_or(raw, |block| block.body);
+    if is_assignment(unfenced, shape) {
+        return assignments(unfenced, shape);
     }
     let opens = |text: &str| loose::opens_object(text) || text.len() == raw.len() && text.starts_with(['[', '{']);
     let mut found = loose::embedded(raw, shape, opens)?;
@@ -98,43 +109,14 @@ pub fn structured(raw: &str, shape: Shape) -> Result<Object, Flaw> {
     }
 }
 
-/// Arguments in the text protocol, where the bare value of a tool's one parameter will also do.
-pub fn written(raw: &str, shape: Shape) -> Result<Object, Flaw> {
-    let raw = raw.trim();
-    if raw.starts_with("```") {
-        let block = fence::block(raw).ok_or(Flaw::CutOff)?;
-        return written(block.body, shape);
-    }
-    let raw = raw.strip_prefix('`').and_then(|raw| raw.strip_suffix('`')).unwrap_or(raw);
-    if raw.starts_with(quoted::opens) {
-        let (string, rest) = quoted::read(raw)?;
-        if rest.is_empty() || !raw[1..].starts_with(&['"', '\''][..]) && rest.starts_with(['\r', '\n']) {
-            return from_value(string.into(), shape);
-        }
-    } else if raw.is_empty() || loose::opens_object(raw.trim_start_matches(['[', ' ', '\n'])) {
-        return structured(raw, shape);
-    } else if is_assignment(raw, shape) {
-        // Code may begin by assigning to a variable that has the parameter's name.
-        match assignments(raw, shape) {
-            Err(Flaw::Malformed) if raw.contains('\n') => {}
-            read => return read,
-        }
-    } else if !shape.has_properties() || matches!(raw, "null" | "None") {
-        return Ok(Object::new());
-    }
-    lone(raw.replace("\r\n", "\n").into(), shape)
-}
-
 /// Takes off the layers that models put around an object: an envelope, a string, a list of one.
 pub fn from_value(value: Value, shape: Shape) -> Result<Object, Flaw> {
     match value {
         Value::Null => Ok(Object::new()),
-        Value::Object(object) => {
-            let has_parameter = object.keys().any(|key| shape.property(key).is_some());
-            let inner = if has_parameter { None } else { Envelope::open(&object).and_then(|it| it.arguments) };
-            // A schema without properties may describe an object that takes any keys.
-            let inner = inner.filter(|inner| shape.has_properties() || inner.as_object().is_some_and(Map::is_empty));
-            match inner.map(|inner| from_value(inner.clone(), shape)) {
+        Value::Object(mut object) => {
+            // Some models fill an empty object with an empty key.
+            object.shift_remove("");
+            match wrapped(&object, shape).map(|inner| from_value(inner.clone(), shape)) {
                 None | Some(Err(Flaw::Malformed)) => Ok(object),
                 Some(read) => read,
             }
@@ -152,7 +134,32 @@ pub fn from_value(value: Value, shape: Shape) -> Result<Object, Flaw> {
     }
 }
 
-fn lone(value: Value, shape: Shape) -> Result<Object, Flaw> {
+pub fn has_parameter(object: &Object, shape: Shape) -> bool {
+    object.keys().any(|key| shape.property(key).is_some())
+}
+
+/// The arguments inside `object`, if it is not itself the arguments.
+fn wrapped<'v>(object: &'v Object, shape: Shape) -> Option<&'v Value> {
+    if has_parameter(object, shape) {
+        return None;
+    }
+    match Envelope::open(object) {
+        Some(Envelope { name: Some(name), arguments }) => {
+            arguments.filter(|_| shape.tool().is_some_and(|tool| means(name, tool)))
+        }
+        // A schema without properties may describe an object that takes any keys.
+        Some(Envelope { arguments, .. }) => {
+            arguments.filter(|inner| shape.has_properties() || inner.as_object().is_some_and(Map::is_empty))
+        }
+        None => {
+            let mut inner =
+                object.values().filter(|value| value.as_object().is_some_and(|it| has_parameter(it, shape)));
+            inner.next().filter(|_| inner.next().is_none())
+        }
+    }
+}
+
+pub fn lone(value: Value, shape: Shape) -> Result<Object, Flaw> {
     let name = shape.sole_property().ok_or(Flaw::Malformed)?;
     Ok(Object::from_iter([(name.to_owned(), value)]))
 }
@@ -162,7 +169,7 @@ pub fn is_assignment(raw: &str, shape: Shape) -> bool {
 }
 
 /// `name = value` or `name: value`, parted by commas or line breaks.
-fn assignments(mut text: &str, shape: Shape) -> Result<Object, Flaw> {
+pub fn assignments(mut text: &str, shape: Shape) -> Result<Object, Flaw> {
     let mut object = Object::new();
     while !text.is_empty() {
         let (name, written) = loose::key(text).map_err(|_| Flaw::Malformed)?;

@@ -74,6 +74,10 @@ pub fn may_be_whole(text: Ahead, tools: Tools) -> Result<bool, Undecided> {
 /// The calls in a message that holds nothing else: JSON or `name(key=value)`, perhaps fenced.
 pub fn whole(text: &str, tools: Tools) -> Option<Vec<RequestedCall>> {
     let mut rest = text.trim();
+    // Code for the user to run can look just like `name(key=value)`.
+    if rest.starts_with("```py") {
+        return None;
+    }
     let mut calls = Vec::new();
     loop {
         rest = skip_punctuation(rest);
@@ -173,7 +177,7 @@ fn broken_call_name(text: &str) -> Option<String> {
 /// `name(key=value, …)`, for a known tool.
 fn pythonic<'t>(text: &'t str, tools: Tools) -> Option<(RequestedCall, &'t str)> {
     let (name, rest) = split_name(text);
-    let shape = Shape::of(&find_tool(name, tools)?.parameters);
+    let shape = Shape::of(find_tool(name, tools)?);
     let mut rest = rest.strip_prefix('(')?.trim_start();
     let mut object = Object::new();
     let read = loop {

@@ -41,7 +41,7 @@ pub fn opens_object(text: &str) -> bool {
     let Some(inside) = text.strip_prefix('{') else { return false };
     let mut parser = Parser { rest: inside.strip_prefix('{').unwrap_or(inside) };
     match parser.peek() {
-        Ok(next) if next == '}' || quoted::opens(next) => true,
+        Ok(next) if next == '}' || next == '\\' || quoted::opens(next) => true,
         _ => parser.key() != Err(Flaw::Malformed),
     }
 }
@@ -121,6 +121,10 @@ impl<'t> Parser<'t> {
             self.list(')', shape, depth)
         } else if quoted::opens(self.peek()?) {
             self.string().map(Value::String)
+        } else if let [b'r', quote @ (b'"' | b'\''), ..] = self.rest.as_bytes() {
+            let (raw, rest) = self.rest[2..].split_once(char::from(*quote)).ok_or(Flaw::CutOff)?;
+            self.rest = rest;
+            Ok(raw.into())
         } else {
             self.literal(shape)
         }
@@ -146,7 +150,8 @@ impl<'t> Parser<'t> {
     fn separated(&mut self, close: char, mut one: impl FnMut(&mut Self) -> Result<(), Flaw>) -> Result<(), Flaw> {
         while !self.eat(close)? {
             one(self)?;
-            if !self.eat(',')? {
+            let line_ends = self.rest.trim_start_matches(' ').starts_with(['\r', '\n']);
+            if !self.eat(',')? && !line_ends {
                 return self.expect(close);
             }
         }

@@ -6,6 +6,7 @@
 mod arguments;
 mod envelope;
 mod fence;
+mod input;
 mod label;
 mod leaked;
 mod loose;
@@ -113,14 +114,13 @@ impl<'a> Reader<'a> {
                 None => scanner.show(&tail),
             },
             State::Held(Tail::Tagged { mid_line }) => match leaked::tagged(tail.trim_start(), scanner.tools) {
-                (calls, prose) if mid_line && (calls.is_empty() && !cut_off || !prose.is_empty()) => {
-                    scanner.show(&tail)
-                }
+                // A call in the middle of a sentence is an example.
+                (_, rest) if mid_line && !rest.is_empty() && !rest.starts_with('{') => scanner.show(&tail),
                 (calls, _) if calls.is_empty() => return Err(BROKEN_CALL),
                 (calls, _) => return Ok(refuse_last(calls, cut_off)),
             },
             State::Steps | State::Held(Tail::Steps) => {
-                let steps = steps::read_to_end(tail.trim_start(), scanner.tools);
+                let steps = steps::read_to_end(tail.trim_start(), scanner.shown.is_empty(), scanner.tools);
                 let opens_in_protocol = steps.is_protocol && scanner.shown.is_empty();
                 if steps.calls.is_empty() && steps.answer.is_none() && !opens_in_protocol {
                     scanner.show(&tail);

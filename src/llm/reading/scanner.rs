@@ -54,7 +54,7 @@ pub struct Scanner<'a> {
     labelled: Option<usize>,
     /// The length of the run of backticks that opened the code that we are in, or 0.
     code: usize,
-    /// The answer has spoken of `<think>`, so a `</think>` in it is no orphan.
+    /// The reply has had or spoken of `<think>`, so a `</think>` in its answer is no orphan.
     mentions_think: bool,
     /// The text that `progress` has been given since its last reset.
     pub shown: String,
@@ -186,7 +186,11 @@ impl<'a> Scanner<'a> {
             (State::Prose, Label::Thought | Label::Action) => self.hold(State::Steps),
             (State::Prose, Label::FinalAnswer) | (State::Steps, Label::FinalAnswer | Label::Answer) => {
                 self.hold(State::Held(Tail::Steps));
-                let steps = steps::read(self.raw[self.pending..self.at + found.len].trim_start(), self.tools);
+                let steps = steps::read(
+                    self.raw[self.pending..self.at + found.len].trim_start(),
+                    self.shown.is_empty(),
+                    self.tools,
+                );
                 if steps.answer.is_some() && !found.open_emphasis {
                     self.think(&self.shown);
                     self.reset();
@@ -218,14 +222,16 @@ impl<'a> Scanner<'a> {
         let before = &self.raw[self.start..self.at];
         let last = before.trim_end_matches([' ', '\t']).chars().next_back();
         let line_start = last.is_none_or(|c| c == '\n');
+        // A tag that is spoken of has a space or a quote before it.
+        let attached = before.ends_with(|c: char| c.is_alphanumeric() || ends_sentence(Some(c)));
         let showing = matches!(self.state, State::Prose | State::Answer);
         let quoted = self.code > 0 && self.state != State::Thinking;
 
         if !quoted && let Some(after) = text.after_any(END_THINK)? {
             // Some chat templates write the opening tag themselves, so the reply has only the closing one.
-            let orphan = !self.mentions_think
-                && (line_start
-                    || showing && (last == before.chars().next_back() && ends_sentence(last) || ends_line(after)?));
+            let orphan = last.is_none()
+                || !self.mentions_think
+                    && (line_start || showing && attached || (showing || attached) && ends_line(after)?);
             if self.state == State::Thinking || orphan {
                 self.end_thought(text.text.len() - after.text.len());
                 return Ok(());
@@ -243,7 +249,7 @@ impl<'a> Scanner<'a> {
             self.mentions_think = true;
         } else if !quoted
             && (showing || self.state == State::Steps && line_start)
-            && (last.is_none() || !self.tools.is_empty() && (line_start || ends_sentence(last)))
+            && (last.is_none() || !self.tools.is_empty() && (line_start || attached || ends_sentence(last)))
             && leaked::starts_tagged(text)?
         {
             if self.state == State::Steps {
@@ -262,6 +268,7 @@ impl<'a> Scanner<'a> {
             self.reset();
             self.think(&self.raw[self.start..self.at]);
         }
+        self.mentions_think = true;
         self.enter(if self.shown.is_empty() { State::Opening } else { State::Prose }, tag_len);
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Number, Value};
 
 use super::{envelope, loose};
+use crate::domain::ToolSpec;
 
 /// Bounds the walk through `$ref` and `anyOf`, which may form a cycle.
 const MAX_LINKS: u8 = 4;
@@ -10,21 +11,26 @@ const MAX_LINKS: u8 = 4;
 #[derive(Clone, Copy)]
 pub struct Shape<'s> {
     node: &'s Value,
-    root: &'s Value,
+    tool: Option<&'s ToolSpec>,
 }
 
 impl<'s> Shape<'s> {
-    pub const ANY: Shape<'static> = Shape { node: &Value::Null, root: &Value::Null };
+    pub const ANY: Shape<'static> = Shape { node: &Value::Null, tool: None };
 
-    pub fn of(schema: &'s Value) -> Self {
-        Self { node: schema, root: schema }
+    pub fn of(tool: &'s ToolSpec) -> Self {
+        Self { node: &tool.parameters, tool: Some(tool) }
+    }
+
+    pub fn tool(self) -> Option<&'s ToolSpec> {
+        self.tool
     }
 
     /// The first thing that `pick` finds in this schema or in one that it links to.
     fn find<T>(self, links: u8, pick: &impl Fn(&'s Value) -> Option<T>) -> Option<T> {
         pick(self.node).or_else(|| {
             let links = links.checked_sub(1)?;
-            let target = self.node["$ref"].as_str().and_then(|path| self.root.pointer(path.strip_prefix('#')?));
+            let target =
+                self.node["$ref"].as_str().and_then(|path| self.tool?.parameters.pointer(path.strip_prefix('#')?));
             let choices = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| self.node[key].as_array());
             target.into_iter().chain(choices.flatten()).find_map(|node| Self { node, ..self }.find(links, pick))
         })

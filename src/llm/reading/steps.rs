@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::{
     arguments::{self, find_tool},
-    fence,
+    fence, input,
     label::{self, Label},
-    leaked, loose,
+    leaked,
+    loose::{self, Flaw},
     shape::Shape,
 };
 use crate::domain::{RequestedCall, ToolSpec};
@@ -29,8 +30,8 @@ struct Section<'t> {
     paused: bool,
 }
 
-/// Reads up to the first observation, which the model can only have invented.
-pub fn read(text: &str, tools: &[Arc<ToolSpec>]) -> Steps {
+/// Reads up to the first observation, which the model can only have invented. `opens` says that no prose came first.
+pub fn read(text: &str, opens: bool, tools: &[Arc<ToolSpec>]) -> Steps {
     let mut steps = Steps::default();
     let (sections, answer) = sections(text);
     let mut sections = sections.iter().peekable();
@@ -57,20 +58,20 @@ pub fn read(text: &str, tools: &[Arc<ToolSpec>]) -> Steps {
     if let Some((label, answer)) = answer
         && steps.calls.is_empty()
     {
-        steps.is_protocol |= label == Label::FinalAnswer || label::of(text).is_some_and(|it| it.label == Label::Answer);
+        steps.is_protocol |= label == Label::FinalAnswer || opens;
         steps.answer = steps.is_protocol.then_some(answer);
     }
     steps
 }
 
 /// As [`read`], but where that finds nothing to do, labels in the middle of a line count too.
-pub fn read_to_end(text: &str, tools: &[Arc<ToolSpec>]) -> Steps {
-    let steps = read(text, tools);
+pub fn read_to_end(text: &str, opens: bool, tools: &[Arc<ToolSpec>]) -> Steps {
+    let steps = read(text, opens, tools);
     if !steps.calls.is_empty() || steps.answer.is_some() || !steps.is_protocol && !text.contains("Action Input:") {
         return steps;
     }
     let on_own_line = |text: String, label| text.replacen(&format!(" {label}"), &format!("\n{label}"), 1);
-    read(&["Action:", "Action Input:", "Final Answer:"].into_iter().fold(text.to_owned(), on_own_line), tools)
+    read(&["Action:", "Action Input:", "Final Answer:"].into_iter().fold(text.to_owned(), on_own_line), opens, tools)
 }
 
 impl Steps {
@@ -85,25 +86,33 @@ impl Steps {
             None => action.split_at(line.find([':', '：', '(', '[', '{']).filter(|&at| at > 0).unwrap_or(line.len())),
         };
         let name = name.trim_matches(|c: char| !c.is_alphanumeric());
-        let declined = ["", "none", "n/a", "na", "null", "nothing", "no action", "no tool", "final answer"];
         let known = find_tool(name, tools).is_some();
-        if !known && declined.iter().any(|word| name.eq_ignore_ascii_case(word)) {
+        let lowercase = name.to_ascii_lowercase();
+        let first_word = lowercase.split(' ').next().unwrap_or_default();
+        if !known && ["", "none", "no", "n/a", "na", "null", "nothing", "final"].contains(&first_word) {
             self.is_protocol = true;
-        } else if known || input.is_some() || paused {
-            // Below the tool's name, only an object or a fenced block is input. The rest is commentary.
-            let commentary = inline.len() <= action.len() - line.len() && !inline.trim_start().starts_with(['{', '`']);
-            let input = input.map_or(if commentary { "" } else { unbracketed(inline) }, |input| {
-                if input.trim_start().starts_with("```") { input } else { fence::without_stray_end(input) }
-            });
-            self.calls.push(arguments::call(name, tools, |shape| arguments::written(input, shape)));
+            self.answer = input.filter(|_| lowercase == "final answer").map(str::to_owned);
+            return;
+        }
+        let below_name = inline.len() <= action.len() - line.len();
+        let written = input.map(Ok).or_else(|| inline_input(inline, below_name));
+        if known && written.is_some() || input.is_some() || paused {
+            self.calls.push(arguments::call(name, tools, |shape| input::read(written.unwrap_or(Ok(""))?, shape)));
         }
     }
 }
 
-/// The input in `tool: input`, `tool(input)` or `tool[input]`.
-fn unbracketed(inline: &str) -> &str {
-    let between = |open, close| inline.trim().strip_prefix(open)?.strip_suffix(close);
-    between('(', ')').or_else(|| between('[', ']')).or_else(|| inline.strip_prefix([':', '：'])).unwrap_or(inline)
+/// The input in `tool: input`, `tool(input)` or `tool[input]`. `None` if the tool's name only began a sentence.
+fn inline_input(inline: &str, below_name: bool) -> Option<Result<&str, Flaw>> {
+    let (open, close) = match inline.chars().next() {
+        Some('{' | '`') => return Some(Ok(inline)),
+        Some(colon @ (':' | '：')) => return Some(Ok(&inline[colon.len_utf8()..])),
+        Some('(') if !below_name => ('(', ')'),
+        Some('[') if !below_name => ('[', ']'),
+        _ => return Some(Ok("")),
+    };
+    let inside = input::between(inline, open, close).or_else(|| input::between(inline.lines().next()?, open, close));
+    inside.map(Ok).or_else(|| (!inline.contains(close)).then_some(Err(Flaw::CutOff)))
 }
 
 /// The labelled sections, then the answer. All that follows an answer's label is the answer.
@@ -136,13 +145,16 @@ fn is_pause(line: &str) -> bool {
 /// Where a section ends. In a tool's input, a label inside a string or a fenced block is part of the input.
 fn body_len(text: &str, label: Label) -> usize {
     let start = text.trim_start();
+    let unfenced = fence::opened(start).map_or(start, str::trim_start);
     let rest = match label {
+        Label::Input if loose::opens_object(unfenced) || start.starts_with('"') => {
+            loose::value(unfenced, Shape::ANY).map_or("", |(_, rest)| rest)
+        }
         Label::Input if start.starts_with("```") => fence::block(start).map_or("", |block| block.rest),
-        Label::Input if start.starts_with(['{', '"']) => loose::value(start, Shape::ANY).map_or("", |(_, rest)| rest),
         _ => text,
     };
     let mut end = text.len() - rest.len();
-    let mut in_string = false;
+    let (mut in_string, mut in_fence) = (false, false);
     for (index, line) in rest.split_inclusive('\n').enumerate() {
         // Code has lines such as `answer: int = 4`, but a label in an input's wake has its capital.
         let is_code = label == Label::Input && line.trim_start().starts_with(['a', 't', '#']);
@@ -150,10 +162,14 @@ fn body_len(text: &str, label: Label) -> usize {
         // A stop sequence can leave its first letters behind.
         let remnant = line.trim().trim_start_matches('*');
         let is_remnant = end + line.len() == text.len() && remnant.len() > 2 && "Observation".starts_with(remnant);
-        if index > 0 && !in_string && (is_label || is_remnant || is_pause(line)) {
+        // A fence that the input did not open is around the whole step.
+        let closes_step =
+            label == Label::Input && line.trim() == "```" && !in_fence && !text[..end].trim_end().ends_with(':');
+        if index > 0 && !in_string && (is_label || is_remnant || closes_step || is_pause(line)) {
             break;
         }
         in_string ^= label != Label::Thought && (line.matches("\"\"\"").count() + line.matches("'''").count()) % 2 == 1;
+        in_fence ^= line.contains("```");
         end += line.len();
     }
     end
