@@ -1,7 +1,9 @@
 //! Errand: a self-hosted agent service.
 
+pub mod agent;
 pub mod config;
 pub mod domain;
 pub mod llm;
+pub mod memory;
 pub mod store;
 pub mod tools;

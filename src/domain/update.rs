@@ -48,11 +48,22 @@ pub enum Update {
         text: String,
     },
     /// Discard the answer text so far.
-    AnswerReset,
+    AnswerReset {
+        reason: ResetReason,
+    },
     /// Always last, exactly once.
     RunFinished {
         run: Box<Run>,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ResetReason {
+    /// The text led up to a tool call.
+    ToolCall,
+    /// The text is void: a provider failed half-way, or the answer is being written again.
+    Replaced,
 }
 
 impl Update {

@@ -71,6 +71,11 @@ impl Registered {
         Ok(Self { about, spec: Arc::new(spec), validator: Arc::new(validator), tool: Arc::new(tool) })
     }
 
+    /// Whether a list of tools that holds `name` means this one: by its own name, or by its MCP server's.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.about.name == name || self.about.source.as_deref() == Some(name)
+    }
+
     /// Says what is wrong with `arguments`, in words for the model.
     pub fn check(&self, arguments: &Map<String, Value>) -> Result<(), String> {
         let arguments = Value::Object(arguments.clone());

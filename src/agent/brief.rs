@@ -1,0 +1,60 @@
+//! What a run is given to work with. It is settled when a driver takes the run up.
+
+use std::sync::Arc;
+
+use jiff::civil::Date;
+
+use super::Agent;
+use crate::{
+    domain::{Mode, Reflection, RunRequest, ToolSpec},
+    memory::Context,
+    tools::{Registered, Registry},
+};
+
+pub struct Brief {
+    pub agent: Arc<Agent>,
+    pub request: Arc<RunRequest>,
+    pub context: Context,
+    pub(super) today: Date,
+    pub(super) mode: Mode,
+    pub(super) reflection: Reflection,
+    pub(super) max_steps: usize,
+    /// How much of earlier results one message may quote. Such a message is never trimmed, so it has to fit.
+    pub(super) evidence_bytes: usize,
+    tools: Vec<Arc<Registered>>,
+}
+
+impl Brief {
+    pub fn new(
+        agent: Arc<Agent>,
+        request: Arc<RunRequest>,
+        registry: &Registry,
+        context: Context,
+        today: Date,
+        context_tokens: usize,
+    ) -> Self {
+        let mut tools = if request.model_only { Vec::new() } else { agent.tools(registry) };
+        tools.retain(|tool| {
+            let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
+            asked_for && !(request.unattended && tool.about.approval)
+        });
+        let (mode, reflection) = match request.model_only {
+            true => (Mode::React, Reflection::Off),
+            false => (request.mode.unwrap_or(agent.mode), request.reflection.unwrap_or(agent.reflection)),
+        };
+        let max_steps = request.max_steps.unwrap_or(agent.max_steps) as usize;
+        Self { agent, request, context, today, mode, reflection, max_steps, evidence_bytes: context_tokens, tools }
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Arc<Registered>> {
+        self.tools.iter().find(|tool| *tool.spec.name == *name)
+    }
+
+    pub(super) fn specs(&self) -> Vec<Arc<ToolSpec>> {
+        self.tools.iter().map(|tool| tool.spec.clone()).collect()
+    }
+
+    pub(super) fn requires_tool(&self) -> bool {
+        self.agent.require_tool && !self.tools.is_empty()
+    }
+}

@@ -1,0 +1,107 @@
+//! The deciding half of the action executor: every call, whoever made it, is validated and approved here before
+//! it starts. The engine runs what gets through.
+
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::{
+    Call, Phase, Work,
+    decide::{Flow, Walk},
+};
+use crate::{
+    domain::{Arguments, CallResult, CallStatus, Decision, Event, StepId, headline},
+    tools::Registered,
+};
+
+/// The result of a call that was started and then lost sight of.
+pub fn unknown_outcome(cause: &str) -> CallResult {
+    let output = format!(
+        "{cause} The outcome is unknown: the call may or may not have taken effect. Do not repeat it; tell the user."
+    );
+    CallResult::new(CallStatus::Interrupted, output)
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn call<T>(&self, step: Option<StepId>, tool: Arc<str>, arguments: Arguments) -> Flow<T> {
+        let call_id = format!("call_{}", self.state.calls.len() + 1).into();
+        Break(Event::ToolCalled { call_id, step, tool, arguments })
+    }
+
+    /// Moves a call along, and gives its result once it has one. `fault` is what the reply reader found wrong.
+    pub(super) fn gate(&mut self, index: usize, fault: Option<&Arc<str>>) -> Flow<Option<&'a CallResult>> {
+        let call = &self.state.calls[index];
+        let call_id = || call.id.clone();
+        match &call.phase {
+            Phase::Requested => match self.validate(call, fault) {
+                Err(reason) => end(call, CallResult::new(CallStatus::Rejected, reason)),
+                Ok(tool) if !tool.about.approval && !self.may_have_happened(call, tool) => {
+                    Break(Event::ToolStarted { call_id: call_id() })
+                }
+                Ok(_) if self.brief.request.unattended => {
+                    end(call, denial(Some("it needs an approval, which cannot be asked for here")))
+                }
+                Ok(_) => Break(Event::ApprovalRequired { call_id: call_id() }),
+            },
+            Phase::AwaitingApproval => Continue(None),
+            Phase::Decided(Decision { approve: true, .. }) => Break(Event::ToolStarted { call_id: call_id() }),
+            Phase::Decided(Decision { reason, .. }) => end(call, denial(reason.as_deref())),
+            Phase::Started => {
+                self.work.push(Work::RunTool(index));
+                Continue(None)
+            }
+            Phase::Done { result, .. } => Continue(Some(result)),
+        }
+    }
+
+    fn validate(&self, call: &Call, fault: Option<&Arc<str>>) -> Result<&'a Registered, String> {
+        let Some(tool) = self.brief.tool(&call.tool) else { return Err(self.no_such_tool(&call.tool)) };
+        if let Some(fault) = fault {
+            return Err(fault.to_string());
+        }
+        let invalid =
+            |problem| format!("Invalid arguments for {}: {problem}. Correct them and call it again.", call.tool);
+        tool.check(&call.arguments).map(|()| &**tool).map_err(invalid)
+    }
+
+    pub(super) fn no_such_tool(&self, name: &str) -> String {
+        let (name, specs) = (headline(name, 80), self.brief.specs());
+        match specs.iter().map(|spec| &*spec.name).collect::<Vec<_>>().join(", ").as_str() {
+            "" => format!("There is no tool named {name}, or any other. Answer in words."),
+            names => format!("There is no tool named {name}. The tools are: {names}."),
+        }
+    }
+
+    /// Whether an earlier call with an unknown outcome may already have done this. Only the required arguments
+    /// are compared, so that rewording an optional note does not make it another call.
+    fn may_have_happened(&self, call: &Call, tool: &Registered) -> bool {
+        let required = tool.spec.parameters["required"].as_array().map_or(&[][..], Vec::as_slice);
+        let same = |earlier: &Call| match required {
+            [] => earlier.arguments == call.arguments,
+            keys => {
+                keys.iter().filter_map(Value::as_str).all(|key| earlier.arguments.get(key) == call.arguments.get(key))
+            }
+        };
+        let in_doubt = |earlier: &&Call| earlier.tool == call.tool && earlier.status() == Some(CallStatus::Interrupted);
+        self.state.calls.iter().filter(in_doubt).any(same)
+    }
+
+    /// Whether doing the work behind `call` again would go against the owner, or repeat an effect.
+    pub(super) fn forbids_retry(&self, call: &Call) -> bool {
+        let harmless = self.brief.tool(&call.tool).is_some_and(|tool| tool.about.idempotent && !tool.about.approval);
+        call.status() == Some(CallStatus::Denied) || (call.ran() && !harmless)
+    }
+}
+
+pub(super) fn end<T>(call: &Call, result: CallResult) -> Flow<T> {
+    Break(Event::ToolFinished { call_id: call.id.clone(), result: Arc::new(result) })
+}
+
+fn denial(reason: Option<&str>) -> CallResult {
+    let reason = reason.filter(|reason| !reason.trim().is_empty()).map(|reason| format!(" Reason: {reason}"));
+    let output = format!("The call was denied and did not run. Do not make it again.{}", reason.unwrap_or_default());
+    CallResult::new(CallStatus::Denied, output)
+}

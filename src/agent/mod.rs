@@ -1,0 +1,23 @@
+//! The agent, without I/O: [`State`] folds a run's events, [`next`] says what should happen now, and [`prompt`]
+//! says what a model is asked. The engine does the rest, so resuming a run is no different from running it.
+
+mod answer;
+mod brief;
+mod decide;
+mod evidence;
+mod gate;
+mod plan;
+mod planner;
+mod profile;
+mod prompt;
+mod references;
+mod reflection;
+mod state;
+mod step;
+
+pub use brief::Brief;
+pub use decide::{Next, Work, next};
+pub use gate::unknown_outcome;
+pub use profile::{Agent, Agents, DEFAULT_AGENT, MAX_STEPS};
+pub use prompt::{prompt, writes_answer};
+pub use state::{Call, Phase, State};

@@ -1,0 +1,249 @@
+//! What a model is asked for each task. Prompts are derived from the state every time, and never stored.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{
+    Brief, Call, State,
+    answer::limit_reached,
+    evidence::{self, sections, within},
+    plan::SUBMIT_PLAN,
+    planner::{is_plan, may_plan},
+    reflection,
+    state::{StepState, Thread},
+};
+use crate::{
+    domain::{Halt, Mode, StopReason, Task, Verdict, shorten},
+    llm::{Format, Message, Prompt},
+};
+
+const ASSISTANT: &str = include_str!("prompts/assistant.md");
+const TOOLS: &str = include_str!("prompts/tools.md");
+const PLANNER: &str = include_str!("prompts/planner.md");
+const EXECUTOR: &str = include_str!("prompts/executor.md");
+const REVIEWER: &str = include_str!("prompts/reviewer.md");
+
+/// Whether the text of this task's reply may turn out to be the answer, and so is streamed.
+pub fn writes_answer(brief: &Brief, state: &State, task: Task) -> bool {
+    match task {
+        Task::Lead => !must_call(brief, state),
+        Task::LastAnswer | Task::Output => true,
+        Task::Step(_) | Task::ReviewStep(_) | Task::ReviewAnswer => false,
+    }
+}
+
+fn must_call(brief: &Brief, state: &State) -> bool {
+    brief.requires_tool() && !state.calls.iter().any(Call::ran_or_was_denied)
+}
+
+/// `task` is one that [`next`](super::next) has asked for.
+pub fn prompt(brief: &Brief, state: &State, task: Task, deadline: Instant) -> Prompt {
+    let writer = Writer { brief, state, deadline };
+    let step = |id| state.step(id).expect("a step of the current plan");
+    match task {
+        Task::Lead => writer.lead(),
+        Task::Step(id) => writer.executor(step(id)),
+        Task::ReviewStep(id) => writer.step_review(step(id)),
+        Task::ReviewAnswer => writer.answer_review(),
+        Task::LastAnswer => writer.last_answer(),
+        Task::Output => writer.output(),
+    }
+}
+
+struct Writer<'a> {
+    brief: &'a Brief,
+    state: &'a State,
+    deadline: Instant,
+}
+
+impl Writer<'_> {
+    fn lead(&self) -> Prompt {
+        let Self { brief, state, .. } = self;
+        let mut tools = brief.specs();
+        let using_tools = if tools.is_empty() { "" } else { TOOLS };
+        let planning = brief.mode == Mode::Plan && may_plan(state);
+        tools.extend(planning.then(|| SUBMIT_PLAN.clone()));
+        let instructions = self.instructions([using_tools, if planning { PLANNER } else { "" }, &self.output_rule()]);
+        let prompt = self.with_past(self.ask(instructions, brief.request.user_input.clone(), &state.lead));
+        Prompt {
+            format: self.output_format().filter(|_| tools.is_empty()),
+            tools,
+            must_call: must_call(brief, state),
+            ..prompt
+        }
+    }
+
+    fn executor(&self, step: &StepState) -> Prompt {
+        let (current, earlier) = step.attempts.split_last().expect("a running step has an attempt");
+        let planned = step.spec.tool.as_ref().map(|tool| match &step.spec.arguments {
+            Some(arguments) => format!("{tool} {}", json!(arguments)),
+            None => tool.to_string(),
+        });
+        let last_try = earlier.last().map(|attempt| {
+            let calls = attempt.calls().map(|call| evidence::of_call(&self.state.calls[call]));
+            let result = attempt.executor.answer().map(|turn| format!("Result: {}", turn.reply.text));
+            within(self.brief.evidence_bytes / 2, calls.chain(result))
+        });
+        let remarks: Vec<_> = earlier.iter().filter_map(|it| it.review.as_deref()).map(reflection::remarks).collect();
+        let question = sections([
+            ("The user's request, for context", &self.request()),
+            ("Results of earlier steps", &within(self.brief.evidence_bytes, self.dependencies(step))),
+            ("Your step", &step.spec.description),
+            ("Expected result", &step.spec.expected_output),
+            ("Suggested call", &planned.unwrap_or_default()),
+            ("The last attempt did not pass", &last_try.unwrap_or_default()),
+            ("What to do differently", &remarks.join("\n")),
+        ]);
+        let instructions = self.instructions([TOOLS, EXECUTOR]);
+        Prompt { tools: self.brief.specs(), ..self.ask(instructions, question, &current.executor) }
+    }
+
+    fn step_review(&self, step: &StepState) -> Prompt {
+        let attempt = step.attempts.last().expect("a running step has an attempt");
+        let planned = attempt.planned_call.and_then(|call| self.state.calls[call].result());
+        let result = planned.map(|it| &it.output).or(attempt.executor.answer().map(|turn| &turn.reply.text));
+        let calls = step.calls().map(|call| evidence::of_call(&self.state.calls[call]));
+        let question = sections([
+            ("The user's request, for context", &self.request()),
+            ("Evidence", &within(self.brief.evidence_bytes, self.dependencies(step).chain(calls))),
+            ("The step", &step.spec.description),
+            ("Expected result", &step.spec.expected_output),
+            ("Result to check", &shorten(result.map_or("", |text| text), self.brief.evidence_bytes)),
+        ]);
+        self.review(question, &attempt.reviewer)
+    }
+
+    fn answer_review(&self) -> Prompt {
+        let question = sections([
+            ("The user's request", &self.request()),
+            ("Evidence", &self.findings()),
+            ("Answer to check", self.state.lead.answer().map_or("", |turn| &turn.reply.text)),
+        ]);
+        self.review(question, &self.state.answer_reviewer)
+    }
+
+    fn review(&self, question: Arc<str>, reviewer: &Thread) -> Prompt {
+        Prompt { format: Some(reflection::FORMAT.clone()), ..self.ask(REVIEWER.into(), question, reviewer) }
+    }
+
+    /// What is known is quoted rather than replayed: some providers refuse calls in a history without tools.
+    fn last_answer(&self) -> Prompt {
+        let reason = match self.state.halt {
+            Some(Halt::Limit(reason)) => reason,
+            _ => StopReason::StepLimit,
+        };
+        let question = sections([
+            ("The request", &self.brief.request.user_input),
+            ("What is known", &self.findings()),
+            ("Now", &format!(include_str!("prompts/last_answer.md"), limit = limit_reached(reason))),
+        ]);
+        let prompt = self.ask(self.instructions([&self.output_rule()]), question, &self.state.last_answer);
+        Prompt { format: self.output_format(), ..self.with_past(prompt) }
+    }
+
+    fn output(&self) -> Prompt {
+        let answer = self.state.lead.answer().or(self.state.last_answer.answer());
+        let question = sections([
+            ("The request", &self.request()),
+            ("What is known", &self.findings()),
+            ("The answer to restate as JSON", answer.map_or("", |turn| &turn.reply.text)),
+        ]);
+        let prompt = self.ask(self.instructions([&self.output_rule()]), question, &self.state.output);
+        Prompt { format: self.output_format(), ..prompt }
+    }
+
+    /// The date comes last, because it is what changes.
+    fn instructions<const N: usize>(&self, rules: [&str; N]) -> Arc<str> {
+        let Brief { agent, request, today, .. } = self.brief;
+        let date = today.strftime("Today is %A, %Y-%m-%d.").to_string();
+        let own = [&agent.instructions, request.instructions.as_deref().unwrap_or_default(), &date];
+        let parts = [ASSISTANT].into_iter().chain(rules).chain(own).map(str::trim).filter(|part| !part.is_empty());
+        parts.collect::<Vec<_>>().join("\n").into()
+    }
+
+    fn ask(&self, instructions: Arc<str>, question: Arc<str>, thread: &Thread) -> Prompt {
+        let mut prompt = Prompt::new(instructions, question, self.deadline);
+        prompt.prefer = self.brief.request.model.clone();
+        for (position, turn) in thread.turns.iter().enumerate() {
+            if turn.reply.calls.is_empty() {
+                prompt.turn.push(Message::Assistant(turn.reply.text.clone()));
+                prompt.turn.extend(turn.sent_back.clone().map(Message::User));
+            } else {
+                prompt.turn.push(Message::Round { reply: turn.reply.clone(), results: self.results(thread, position) });
+            }
+        }
+        prompt
+    }
+
+    fn with_past(&self, prompt: Prompt) -> Prompt {
+        let context = &self.brief.context;
+        Prompt {
+            memory: context.memory.clone(),
+            history: context.history.clone(),
+            recalled: context.recalled.clone(),
+            ..prompt
+        }
+    }
+
+    /// One result for each call of the reply at `position`.
+    fn results(&self, thread: &Thread, position: usize) -> Vec<Arc<str>> {
+        let turn = &thread.turns[position];
+        let asked = &turn.reply.calls;
+        let result_of = |call: usize| {
+            let output = self.state.calls[call].result().map(|result| result.output.clone()).unwrap_or_default();
+            match self.state.repeats(thread, position, call) {
+                1 => output,
+                _ => format!(
+                    "{output}\n[You made this call before, with the same result. Use it, or try something else.]"
+                )
+                .into(),
+            }
+        };
+        match (&turn.sent_back, turn.plan) {
+            (Some(reason), _) => vec![reason.clone(); asked.len()],
+            (None, None) => turn.calls.iter().map(|&call| result_of(call)).collect(),
+            (None, Some(plan)) if plan.direct => {
+                let reviewed = |step: &StepState| {
+                    let output = step.calls().next().map(result_of).unwrap_or_default();
+                    let by_model = step.attempts.iter().any(|attempt| !attempt.reviewer.turns.is_empty());
+                    match step.review().filter(|review| by_model && review.status != Verdict::Pass) {
+                        Some(review) => format!("{output}\n{}", reflection::remarks(review)).into(),
+                        None => output,
+                    }
+                };
+                self.state.plans[plan.index].iter().map(reviewed).collect()
+            }
+            (None, Some(plan)) => {
+                let steps = self.state.plans[plan.index].iter().map(|step| evidence::of_step(self.state, step));
+                let mut results = vec![Arc::from("Not run, because a plan was submitted with it."); asked.len()];
+                let submitted = asked.iter().position(is_plan).unwrap_or_default();
+                results[submitted] = within(self.brief.evidence_bytes, steps).into();
+                results
+            }
+        }
+    }
+
+    fn request(&self) -> String {
+        shorten(&self.brief.request.user_input, self.brief.evidence_bytes).into_owned()
+    }
+
+    fn dependencies(&self, step: &StepState) -> impl Iterator<Item = String> {
+        let steps = step.spec.depends_on.iter().filter_map(|&id| self.state.step(id));
+        steps.map(|step| evidence::of_step(self.state, step))
+    }
+
+    fn findings(&self) -> String {
+        within(self.brief.evidence_bytes, evidence::of_run(self.state))
+    }
+
+    fn output_rule(&self) -> String {
+        let schema = self.brief.request.output_schema.as_ref();
+        schema.map(|schema| format!(include_str!("prompts/output.md"), schema = schema)).unwrap_or_default()
+    }
+
+    fn output_format(&self) -> Option<Format> {
+        self.brief.request.output_schema.clone().map(|schema| Format { name: "output", schema })
+    }
+}
