@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod config;
 pub mod domain;
+pub mod engine;
 pub mod llm;
 pub mod memory;
 pub mod store;

@@ -1,0 +1,69 @@
+//! Refuses a request that cannot become a run, before anything is stored or any model is asked.
+
+use serde_json::Value;
+
+use super::{EngineError, Shared};
+use crate::{
+    agent::MAX_STEPS,
+    domain::{Owner, RunRequest, headline, is_conversation_id},
+};
+
+const MAX_INPUT_BYTES: usize = 1 << 20;
+const MAX_SCHEMA_BYTES: usize = 64 << 10;
+const MAX_SCHEMA_DEPTH: usize = 32;
+
+impl Shared {
+    pub(super) fn check(&self, owner: &Owner, request: &RunRequest) -> Result<(), EngineError> {
+        let refuse = |field, problem: String| Err(EngineError::Invalid { field, problem });
+        if request.user_input.trim().is_empty() {
+            return refuse("user_input", "is required, and must not be blank".into());
+        }
+        if request.user_input.len() > MAX_INPUT_BYTES {
+            return refuse("user_input", format!("is longer than {MAX_INPUT_BYTES} bytes; send less"));
+        }
+        if request.conversation_id.as_ref().is_some_and(|id| !is_conversation_id(id)) {
+            return refuse("conversation_id", "must be 1 to 128 printable characters".into());
+        }
+        if request.max_steps.is_some_and(|steps| !MAX_STEPS.contains(&steps)) {
+            return refuse("max_steps", format!("must be from {} to {}", MAX_STEPS.start(), MAX_STEPS.end()));
+        }
+        let Some(agent) = self.agents.find(owner, request.agent.as_deref()) else {
+            let names: Vec<_> = self.agents.open_to(owner).map(|agent| &*agent.name).collect();
+            return refuse("agent", format!("must be one of: {}", names.join(", ")));
+        };
+        if let Some(names) = &request.tools {
+            let tools = agent.tools(&self.toolbox.registry);
+            if let Some(name) = names.iter().find(|name| !tools.iter().any(|tool| tool.answers_to(name))) {
+                let (name, has) = (headline(name, 80), tools.iter().map(|tool| &*tool.spec.name).collect::<Vec<_>>());
+                return refuse("tools", format!("names {name}, but the agent has only: {}", has.join(", ")));
+            }
+        }
+        if let Some(Err(problem)) = request.model.as_ref().map(|model| self.chain.check_preference(model)) {
+            return refuse("model", format!("cannot be used: {problem}"));
+        }
+        request
+            .output_schema
+            .as_deref()
+            .map_or(Ok(()), check_schema)
+            .or_else(|problem| refuse("output_schema", problem))
+    }
+}
+
+fn check_schema(schema: &Value) -> Result<(), String> {
+    if !schema.is_object() {
+        return Err("must be a JSON Schema object".into());
+    }
+    if depth(schema) > MAX_SCHEMA_DEPTH || schema.to_string().len() > MAX_SCHEMA_BYTES {
+        return Err(format!("must be within {MAX_SCHEMA_BYTES} bytes and {MAX_SCHEMA_DEPTH} levels"));
+    }
+    let invalid = |error| format!("is not a valid JSON Schema: {}", headline(&format!("{error}"), 200));
+    jsonschema::validator_for(schema).map(drop).map_err(invalid)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

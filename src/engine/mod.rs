@@ -1,0 +1,228 @@
+//! Runs: starting them, reading them, deciding their approvals and cancelling them.
+//!
+//! The engine performs what [`agent`](crate::agent) decides, and tells nobody anything that is not yet committed,
+//! the answer's draft aside.
+
+mod action;
+mod admission;
+mod cursor;
+mod driver;
+mod effects;
+mod error;
+mod feed;
+mod follower;
+mod journal;
+mod lifecycle;
+mod reader;
+mod relay;
+mod seat;
+mod worker;
+
+use std::{
+    sync::{Arc, Mutex, atomic::AtomicBool},
+    time::Duration,
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+pub use cursor::{BadCursor, Cursor};
+pub use error::EngineError;
+use feed::{Feed, Record};
+use jiff::Timestamp;
+pub use reader::Reader;
+use seat::Roster;
+use sha2::{Digest, Sha256};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tracing::Instrument;
+use uuid::Uuid;
+
+use crate::{
+    agent::Agents,
+    domain::{CallStatus, Decision, Event, Owner, Run, RunId, RunRequest},
+    llm::Chain,
+    memory::Memory,
+    store::{Accepted, Letter, NewRun, Scope, Store, WorkerId},
+    tools::{Registry, Toolbox},
+};
+
+const MAX_QUEUED_IN_CONVERSATION: usize = 100;
+/// How long a cancel or a decision waits to see its effect. It takes effect later all the same.
+const REACTION_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Engine {
+    shared: Arc<Shared>,
+    background: Arc<AbortOnDropHandle<()>>,
+}
+
+struct Shared {
+    store: Store,
+    memory: Memory,
+    chain: Arc<Chain>,
+    toolbox: Toolbox,
+    agents: Agents,
+    tool_timeout: Duration,
+    grace: Duration,
+
+    worker: WorkerId,
+    scope: Scope,
+    lease: Duration,
+    renewed_at: Mutex<Instant>,
+    no_takeover_before: Mutex<Instant>,
+    roster: Roster,
+    drivers: TaskTracker,
+    work_is_ready: Notify,
+    draining: AtomicBool,
+}
+
+type Result<T, E = EngineError> = std::result::Result<T, E>;
+
+impl Engine {
+    /// Stores a run and starts it, or queues it behind those in its conversation.
+    pub async fn start(&self, owner: &Owner, request: RunRequest) -> Result<Reader> {
+        self.accept(owner, request, None).await
+    }
+
+    /// As [`start`](Self::start), except that a request that is repeated with the same `key` gets the first one's run.
+    pub async fn start_once(&self, owner: &Owner, request: RunRequest, key: &str) -> Result<Reader> {
+        let mut fields = serde_json::to_value(&request).expect("a request is JSON");
+        fields.sort_all_objects();
+        let fingerprint = BASE64_STANDARD.encode(Sha256::digest(fields.to_string()));
+        let mut first = self.store().run_by_key(owner, key).await?;
+        if first.is_none() {
+            match self.accept(owner, request, Some((key.to_owned(), fingerprint.clone()))).await {
+                Err(EngineError::Store(error)) if error.is_duplicate() => {
+                    first = self.store().run_by_key(owner, key).await?
+                }
+                started => return started,
+            }
+        }
+        match first {
+            Some((run, same)) if same == fingerprint => self.read(owner, Cursor::start_of(run)).await,
+            _ => Err(EngineError::KeyReused),
+        }
+    }
+
+    async fn accept(
+        &self,
+        owner: &Owner,
+        request: RunRequest,
+        idempotency: Option<(String, String)>,
+    ) -> Result<Reader> {
+        let shared = self.shared.clone();
+        shared.check(owner, &request)?;
+        if shared.is_draining() {
+            return Err(EngineError::Draining);
+        }
+        let id = Uuid::now_v7();
+        let conversation_id = request.conversation_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string().into());
+        let user_input = request.user_input.clone();
+        let started = Event::RunStarted {
+            conversation_id: conversation_id.clone(),
+            request: Arc::new(request),
+            at: Timestamp::now(),
+        };
+        let run = NewRun {
+            id,
+            owner: owner.clone(),
+            conversation_id,
+            user_input,
+            started: started.clone(),
+            idempotency,
+            worker: shared.worker,
+            scope: shared.scope,
+            max_queued: MAX_QUEUED_IN_CONVERSATION,
+        };
+        // A task of its own, so that a run that was stored gets its driver even if the caller has hung up.
+        let accepting = async move {
+            let accepted = shared.store.accept(run).await?;
+            let (feed, log) = (shared.roster.feed(id), vec![started]);
+            feed.publish(0, &log);
+            let reader = Reader::new(feed.clone(), Cursor::start_of(id));
+            match accepted {
+                Accepted::Started(claim) => shared.spawn_driver(claim, Some(log)),
+                Accepted::Queued { behind } => {
+                    feed.mark_queued();
+                    shared.ring(behind);
+                }
+                Accepted::QueueFull => return Err(EngineError::QueueFull),
+            }
+            Ok(reader)
+        };
+        self.shared.drivers.spawn(accepting.in_current_span()).await.unwrap_or(Err(EngineError::Draining))
+    }
+
+    /// Continues reading a run, wherever it is being driven and whether or not it has ended.
+    pub async fn read(&self, owner: &Owner, cursor: Cursor) -> Result<Reader> {
+        let feed = self.feed(owner, cursor.run).await?;
+        if cursor.events > feed.record().events.len() {
+            return Err(BadCursor.into());
+        }
+        Ok(Reader::new(feed, cursor))
+    }
+
+    pub async fn run(&self, owner: &Owner, run: RunId) -> Result<Run> {
+        self.store().run(owner, run).await?.ok_or(EngineError::UnknownRun)
+    }
+
+    /// Stops a run's model calls and tools, in whichever process they are. A run that has ended stays as it is.
+    pub async fn cancel(&self, owner: &Owner, run: RunId) -> Result<Run> {
+        let feed = self.feed(owner, run).await?;
+        self.store().post(run, &Letter::Cancel).await?;
+        self.until_noticed(owner, &feed, |record| record.run.status.is_final()).await
+    }
+
+    /// Approves or denies a call. Only the first decision counts.
+    pub async fn decide(&self, owner: &Owner, run: RunId, call_id: &str, decision: Decision) -> Result<Run> {
+        let feed = self.feed(owner, run).await?;
+        let awaited =
+            |record: &Record| record.run.call(call_id).map(|call| call.status == CallStatus::AwaitingApproval);
+        let is_awaited = awaited(&feed.record()).ok_or(EngineError::UnknownCall)?;
+        if !is_awaited || !self.store().post(run, &Letter::Decision { call_id: call_id.into(), decision }).await? {
+            return Err(EngineError::AlreadyDecided);
+        }
+        self.until_noticed(owner, &feed, |record| awaited(record) != Some(true)).await
+    }
+
+    async fn until_noticed(&self, owner: &Owner, feed: &Feed, noticed: impl Fn(&Record) -> bool) -> Result<Run> {
+        self.shared.ring(feed.run_id);
+        timeout(REACTION_TIME, feed.wait_for(|record| noticed(record).then_some(()))).await.ok();
+        self.run(owner, feed.run_id).await
+    }
+
+    /// The run's feed, with all that is stored in it.
+    async fn feed(&self, owner: &Owner, run: RunId) -> Result<Arc<Feed>> {
+        if !self.store().owns_run(owner, run).await? {
+            return Err(EngineError::UnknownRun);
+        }
+        let feed = self.shared.roster.feed(run);
+        self.shared.refresh(&feed).await?;
+        if self.background.is_finished() || feed.record().events.is_empty() {
+            feed.close();
+        }
+        Ok(feed)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.shared.store
+    }
+
+    pub fn agents(&self) -> &Agents {
+        &self.shared.agents
+    }
+
+    pub fn tools(&self) -> &Registry {
+        &self.shared.toolbox.registry
+    }
+
+    pub fn chain(&self) -> &Chain {
+        &self.shared.chain
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.shared.is_draining()
+    }
+}

@@ -1,0 +1,94 @@
+//! Carries what a model call reports on its way: text to the feed at once, notices to the log.
+
+use std::sync::{Mutex, MutexGuard};
+
+use tokio::sync::Notify;
+
+use super::feed::Feed;
+use crate::{
+    domain::{Event, ProviderFailure, ResetReason, shorten},
+    llm::Progress,
+};
+
+const MAX_THOUGHT_BYTES: usize = 32_000;
+
+pub(super) struct Relay<'a> {
+    feed: &'a Feed,
+    pending: Mutex<Pending>,
+    pub noticed: Notify,
+}
+
+#[derive(Default)]
+struct Pending {
+    notices: Vec<Event>,
+    /// Text that must not overtake a notice, which readers see only once it is committed.
+    held: Option<String>,
+}
+
+impl<'a> Relay<'a> {
+    pub fn new(feed: &'a Feed) -> Self {
+        Self { feed, pending: Mutex::default(), noticed: Notify::new() }
+    }
+
+    pub fn take_notices(&self) -> Vec<Event> {
+        std::mem::take(&mut self.pending().notices)
+    }
+
+    /// Lets held text through, once the notices before it have been published.
+    pub fn release(&self) {
+        if let Some(text) = self.pending().held.take() {
+            self.feed.write(|record| record.push_text(&text));
+        }
+    }
+
+    pub fn reset(&self, reason: ResetReason) {
+        self.pending().held.iter_mut().for_each(String::clear);
+        self.feed.write(|record| record.reset(reason));
+    }
+
+    /// For one model call, whose text is dropped unless it `writes_answer`.
+    pub fn listener(&self, writes_answer: bool) -> impl Progress {
+        Listener { relay: self, writes_answer }
+    }
+
+    fn notice(&self, event: Event) {
+        let mut pending = self.pending();
+        pending.notices.push(event);
+        pending.held.get_or_insert_default();
+        self.noticed.notify_one();
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().expect("never poisoned")
+    }
+}
+
+struct Listener<'a> {
+    relay: &'a Relay<'a>,
+    writes_answer: bool,
+}
+
+impl Progress for Listener<'_> {
+    fn text(&self, piece: &str) {
+        if self.writes_answer {
+            match &mut self.relay.pending().held {
+                Some(held) => *held += piece,
+                None => self.relay.feed.write(|record| record.push_text(piece)),
+            }
+        }
+    }
+
+    fn reset(&self) {
+        if self.writes_answer {
+            self.relay.reset(ResetReason::Replaced);
+        }
+    }
+
+    fn thought(&self, text: &str) {
+        self.relay.notice(Event::Thought { text: shorten(text, MAX_THOUGHT_BYTES).into() });
+    }
+
+    fn provider_failed(&self, failure: ProviderFailure) {
+        self.relay.notice(Event::ProviderFailed(failure));
+    }
+}
