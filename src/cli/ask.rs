@@ -1,0 +1,59 @@
+//! `errand ask`: one run, with only its answer on standard output.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+
+use super::{own_engine, print_line, stop_signal, terminal::inert};
+use crate::{
+    domain::{Owner, Run, RunRequest, RunStatus},
+    engine::Engine,
+};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// What to ask; `-` reads standard input
+    #[arg(allow_hyphen_values = true)]
+    text: String,
+    /// Print the whole run as JSON
+    #[arg(long)]
+    json: bool,
+    /// Continue this conversation
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+    /// A named agent from errand.toml
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let text = match args.text.as_str() {
+        "-" => std::io::read_to_string(std::io::stdin()).context("standard input is not UTF-8 text")?,
+        _ => args.text,
+    };
+    let conversation_id = args.conversation.map(Into::into);
+    let request = RunRequest { conversation_id, agent: args.agent, unattended: true, ..RunRequest::new(text) };
+    let stop = stop_signal()?;
+    let engine = own_engine().await?;
+    let run = tokio::select! {
+        run = finish(&engine, request) => run,
+        () = stop => Err(anyhow::anyhow!("the run was cancelled")),
+    };
+    engine.shutdown().await;
+
+    let run = run?;
+    if args.json {
+        print_line(&serde_json::to_string_pretty(&run)?)?;
+    } else if let Some(answer) = &run.answer {
+        print_line(&inert(answer))?;
+    }
+    match run.error {
+        Some(error) => bail!(error.detail),
+        None if run.status == RunStatus::Cancelled => bail!("the run was cancelled"),
+        None => Ok(ExitCode::SUCCESS),
+    }
+}
+
+async fn finish(engine: &Engine, request: RunRequest) -> anyhow::Result<Run> {
+    Ok(engine.start(&Owner::Local, request).await?.until_stopped().await?)
+}

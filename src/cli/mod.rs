@@ -1,0 +1,84 @@
+//! The commands.
+
+mod ask;
+mod logging;
+mod serve;
+mod terminal;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    config::{Config, Env},
+    engine::Engine,
+    store::Scope,
+    tools::Registry,
+};
+
+/// A self-hosted agent service. Settings come from flags, then the environment, then `.env`.
+#[derive(Parser)]
+#[command(name = "errand", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the HTTP service
+    Serve(serve::Args),
+    /// Run the agent once and print its answer
+    Ask(ask::Args),
+    /// Print the OpenAPI document
+    Openapi,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(cli.command.run());
+        // A read of standard input that nobody will answer must not keep the process alive.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", terminal::inert(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Serve(args) => serve::run(args).await,
+            Self::Ask(args) => ask::run(args).await,
+            Self::Openapi => print_line(&crate::http::document().to_pretty_json()?),
+        }
+    }
+}
+
+/// Unlike `println!`, it does not panic when the reader of a pipe has gone.
+fn print_line(text: &str) -> anyhow::Result<ExitCode> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// An engine for a command, which drives only the runs that the command starts.
+async fn own_engine() -> anyhow::Result<Engine> {
+    let env = Env::load()?;
+    logging::start(&env, "error")?;
+    Ok(Engine::open(&Config::from_env(env)?, Registry::default(), Scope::OwnRuns).await?)
+}
+
+/// Resolves on Ctrl-C or SIGTERM. Both are caught from this call on.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} }
+    })
+}

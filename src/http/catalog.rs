@@ -1,0 +1,96 @@
+//! What is configured.
+
+use std::{collections::HashSet, sync::Arc};
+
+use axum::{Json, extract::State};
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    App, Problem,
+    extract::Query,
+    page::{List, Paging},
+};
+use crate::{
+    domain::{Mode, Owner, Reflection},
+    llm::ProviderHealth,
+};
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(list_tools)).routes(routes!(list_agents)).routes(routes!(list_providers))
+}
+
+#[derive(Serialize, ToSchema)]
+struct ToolInfo {
+    name: String,
+    description: String,
+    /// A JSON Schema for the arguments.
+    #[schema(value_type = Object)]
+    parameters: Value,
+    approval: bool,
+    idempotent: bool,
+}
+
+/// List the tools of the agents that the caller may use
+#[utoipa::path(get, path = "/api/tools", tag = "configuration", params(Paging),
+    responses((status = 200, description = "A page of tools", body = List<ToolInfo>)))]
+async fn list_tools(
+    State(app): State<App>,
+    owner: Owner,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<ToolInfo>>, Problem> {
+    let mut seen = HashSet::new();
+    let tools = app.engine.agents().open_to(&owner).flat_map(|agent| agent.tools(app.engine.tools()));
+    let tools = tools.filter(|tool| seen.insert(tool.spec.name.clone())).map(|tool| ToolInfo {
+        name: tool.about.name.clone(),
+        description: tool.spec.description.clone(),
+        parameters: tool.spec.parameters.clone(),
+        approval: tool.about.approval,
+        idempotent: tool.about.idempotent,
+    });
+    paging.slice(tools).map(Json)
+}
+
+#[derive(Serialize, ToSchema)]
+struct AgentInfo {
+    name: String,
+    description: String,
+    tools: Vec<Arc<str>>,
+    mode: Mode,
+    reflection: Reflection,
+    max_steps: u32,
+    require_tool: bool,
+}
+
+/// List the agents that the caller may use
+#[utoipa::path(get, path = "/api/agents", tag = "configuration", params(Paging),
+    responses((status = 200, description = "A page of agents", body = List<AgentInfo>)))]
+async fn list_agents(
+    State(app): State<App>,
+    owner: Owner,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<AgentInfo>>, Problem> {
+    let agents = app.engine.agents().open_to(&owner).map(|agent| AgentInfo {
+        name: agent.name.clone(),
+        description: agent.description.clone(),
+        tools: agent.tools(app.engine.tools()).iter().map(|tool| tool.spec.name.clone()).collect(),
+        mode: agent.mode,
+        reflection: agent.reflection,
+        max_steps: agent.max_steps,
+        require_tool: agent.require_tool,
+    });
+    paging.slice(agents).map(Json)
+}
+
+/// List the fallback chain, with each provider's health
+#[utoipa::path(get, path = "/api/providers", tag = "configuration", params(Paging),
+    responses((status = 200, description = "A page of providers", body = List<ProviderHealth>)))]
+async fn list_providers(
+    State(app): State<App>,
+    _: Owner,
+    Query(paging): Query<Paging>,
+) -> Result<Json<List<ProviderHealth>>, Problem> {
+    paging.slice(app.engine.chain().health()).map(Json)
+}

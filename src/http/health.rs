@@ -1,0 +1,36 @@
+//! Probes for a supervisor or a load balancer.
+
+use axum::{Json, extract::State};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{App, Problem};
+use crate::engine::EngineError;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+}
+
+const OK: Json<Health> = Json(Health { status: "ok" });
+
+/// Whether the process is alive
+#[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = 200, description = "Alive", body = Health)))]
+async fn healthz() -> Json<Health> {
+    OK
+}
+
+/// Whether the database is reachable and the process is not draining
+#[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = 200, description = "Ready", body = Health)))]
+async fn readyz(State(app): State<App>) -> Result<Json<Health>, Problem> {
+    if app.engine.is_draining() {
+        return Err(EngineError::Draining.into());
+    }
+    app.engine.store().ping().await?;
+    Ok(OK)
+}

@@ -1,0 +1,63 @@
+//! The HTTP service. Handlers extract, call the engine and reply; registering a route also documents it.
+
+mod access;
+mod catalog;
+mod conversations;
+mod events_token;
+mod extract;
+mod fields;
+mod health;
+mod openapi;
+mod page;
+mod problem;
+mod runs;
+mod server;
+mod sse;
+mod start;
+
+use std::sync::Arc;
+
+use axum::{Router, extract::DefaultBodyLimit, middleware};
+use events_token::EventsTokens;
+pub use openapi::document;
+use problem::Problem;
+pub use server::Server;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{domain::Run, engine::Engine};
+
+const MAX_BODY_BYTES: usize = 4 << 20;
+
+type App = Arc<AppState>;
+
+struct AppState {
+    engine: Engine,
+    events_tokens: EventsTokens,
+}
+
+impl AppState {
+    /// A run as it leaves the service.
+    fn present(&self, run: Run) -> Run {
+        let token = self.events_tokens.issue(run.run_id);
+        Run { events_url: format!("/api/runs/{}/events?token={token}", run.run_id), ..run }
+    }
+}
+
+fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .merge(start::routes())
+        .merge(runs::routes())
+        .merge(conversations::routes())
+        .merge(catalog::routes())
+        .merge(health::routes())
+        .merge(openapi::routes())
+}
+
+fn router(app: App) -> Router {
+    Router::from(routes())
+        .fallback(async || Problem::no_route())
+        .method_not_allowed_fallback(async || Problem::wrong_method())
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn(access::guard))
+        .with_state(app)
+}

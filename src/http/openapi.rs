@@ -1,0 +1,82 @@
+//! The OpenAPI document: what the routes declare, and what they have in common.
+
+use axum::Json;
+use utoipa::{
+    OpenApi as _, PartialSchema,
+    openapi::{
+        Content, OpenApi, Ref, RefOr, Required, Response, ResponseBuilder,
+        path::{Operation, ParameterBuilder, ParameterIn},
+    },
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{App, Problem, problem::PROBLEM_JSON};
+
+#[derive(utoipa::OpenApi)]
+#[openapi(info(title = "Errand", license(name = "MIT")), components(schemas(Problem)))]
+struct Base;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(openapi))
+}
+
+/// This document
+#[utoipa::path(get, path = "/openapi.json", tag = "operations",
+    responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
+async fn openapi() -> Json<OpenApi> {
+    Json(document())
+}
+
+pub fn document() -> OpenApi {
+    let mut document = Base::openapi().merge_from(super::routes().into_openapi());
+    for item in document.paths.paths.values_mut() {
+        if let (Some(get), Some(post)) = (&mut item.get, &post_id(&item.post))
+            && get.operation_id.as_ref() == Some(post)
+        {
+            // One handler serves both methods, and a GET has no body.
+            (get.operation_id, get.request_body) = (Some(format!("{post}_by_query")), None);
+        }
+        [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten().for_each(complete);
+    }
+    document
+}
+
+fn post_id(post: &Option<Operation>) -> Option<String> {
+    post.as_ref()?.operation_id.clone()
+}
+
+fn complete(operation: &mut Operation) {
+    let responses = &mut operation.responses.responses;
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let problem =
+        ResponseBuilder::new().description("What went wrong, and how to mend it").content(PROBLEM_JSON, problem);
+    responses.entry("default".into()).or_insert(problem.into());
+
+    let starts_run = operation.tags.iter().flatten().any(|tag| tag == "start");
+    let is_stream = matches!(responses.get("200"), Some(RefOr::T(ok)) if ok.content.contains_key("text/event-stream"));
+    let resumable = is_stream && (starts_run || operation.tags.iter().flatten().any(|tag| tag == "runs"));
+    let mut optional = |place, name: &str, description: &str| {
+        let parameter = ParameterBuilder::new().name(name).parameter_in(place).required(Required::False);
+        let parameter = parameter.description(Some(description)).schema(Some(String::schema()));
+        operation.parameters.get_or_insert_default().push(parameter.build().into());
+    };
+    if starts_run {
+        optional(ParameterIn::Header, "Idempotency-Key", "A repeated request gets the first one's run.");
+    }
+    if resumable {
+        optional(ParameterIn::Header, "Last-Event-ID", "Continues that event's run, and never starts one.");
+        responses.insert("204".into(), Response::new("The cursor is at the end of a finished run").into());
+    }
+    if resumable && starts_run {
+        optional(ParameterIn::Query, "after", "As `Last-Event-ID`.");
+    }
+    // The fields may come in the body, in the query string or in a form, so neither place is required.
+    if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| starts_run) {
+        body.required = Some(Required::False);
+        for parameter in operation.parameters.iter_mut().flatten() {
+            if let RefOr::T(parameter) = parameter {
+                parameter.required = Required::False;
+            }
+        }
+    }
+}

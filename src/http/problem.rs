@@ -1,0 +1,112 @@
+//! Errors become HTTP here and nowhere else. An internal cause reaches only the log.
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    domain::{ProviderFailure, RunError, RunErrorCode, RunId},
+    engine::{BadCursor, EngineError},
+    store::StoreError,
+};
+
+pub(super) const PROBLEM_JSON: &str = "application/problem+json";
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Problem {
+    pub status: u16,
+    pub title: &'static str,
+    /// The cause, and how to mend it.
+    pub detail: String,
+    /// Stable, for programs to match on.
+    pub code: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = Uuid)]
+    pub run_id: Option<RunId>,
+    /// With `providers_unavailable`: one for each provider.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<ProviderFailure>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
+        let (title, detail) = (status.canonical_reason().unwrap_or_default(), detail.to_string());
+        Self { status: status.as_u16(), title, detail, code, run_id: None, attempts: Vec::new() }
+    }
+
+    pub fn invalid_field(detail: impl ToString) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_field", detail)
+    }
+
+    pub fn malformed_body(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "malformed_body", detail)
+    }
+
+    pub fn not_found(code: &'static str, detail: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, code, detail)
+    }
+
+    pub fn no_route() -> Self {
+        Self::not_found("route_not_found", "There is no such route. /openapi.json lists them.")
+    }
+
+    pub fn wrong_method() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "The route does not take this method.")
+    }
+
+    pub fn failed_run(run_id: RunId, error: RunError) -> Self {
+        let status = match error.code {
+            RunErrorCode::ProvidersUnavailable | RunErrorCode::OutputInvalid => StatusCode::BAD_GATEWAY,
+            RunErrorCode::AgentUnavailable | RunErrorCode::TooManyTakeovers => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self { run_id: Some(run_id), attempts: error.attempts, ..Self::new(status, error.code.into(), error.detail) }
+    }
+}
+
+impl From<EngineError> for Problem {
+    fn from(error: EngineError) -> Self {
+        match error {
+            EngineError::Invalid { .. } => Self::invalid_field(error),
+            EngineError::UnknownRun => Self::not_found("run_not_found", error),
+            EngineError::UnknownCall => Self::not_found("call_not_found", error),
+            EngineError::AlreadyDecided => Self::new(StatusCode::CONFLICT, "already_decided", error),
+            EngineError::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused", error),
+            EngineError::BadCursor(cause) => cause.into(),
+            EngineError::QueueFull => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", error),
+            EngineError::Draining => Self::new(StatusCode::SERVICE_UNAVAILABLE, "draining", error),
+            EngineError::Detached(run) => {
+                Self { run_id: Some(run), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "run_detached", error) }
+            }
+            EngineError::Store(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<BadCursor> for Problem {
+    fn from(error: BadCursor) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_cursor", error)
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        tracing::error!(%error, "a request failed");
+        let detail = "The database is not available. Try again shortly.";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "database_unavailable", detail)
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], Json(self)).into_response();
+        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
+        }
+        response
+    }
+}

@@ -1,0 +1,144 @@
+//! Reading and steering runs that exist.
+
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
+use uuid::Uuid;
+
+use super::{
+    App, Problem,
+    extract::{JsonBody, Path, Query},
+    fields::cursor,
+    page::{List, Paging},
+    sse,
+};
+use crate::{
+    domain::{Decision, Owner, Run, RunStatus, Update},
+    engine::{BadCursor, Cursor, EngineError},
+    store::RunFilter,
+};
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_runs))
+        .routes(routes!(read_run))
+        .routes(routes!(run_events))
+        .routes(routes!(cancel_run))
+        .routes(routes!(decide_approval))
+        .routes(routes!(read_artifact))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct RunsQuery {
+    conversation_id: Option<String>,
+    status: Option<RunStatus>,
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+/// List runs, newest first
+#[utoipa::path(get, path = "/api/runs", tag = "runs", params(RunsQuery),
+    responses((status = 200, description = "A page of runs", body = List<Run>)))]
+async fn list_runs(
+    State(app): State<App>,
+    owner: Owner,
+    Query(query): Query<RunsQuery>,
+) -> Result<Json<List<Run>>, Problem> {
+    let paging = Paging { limit: query.limit, cursor: query.cursor };
+    let filter = RunFilter { conversation_id: query.conversation_id.as_deref(), status: query.status };
+    let mut page = app.engine.store().runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
+    page.items = page.items.into_iter().map(|run| app.present(run)).collect();
+    Ok(Json(page.into()))
+}
+
+/// Read a run
+#[utoipa::path(get, path = "/api/runs/{id}", tag = "runs", params(("id" = Uuid, Path)),
+    responses((status = 200, description = "The run", body = Run)))]
+async fn read_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<Run>, Problem> {
+    Ok(Json(app.present(app.engine.run(&owner, id).await?)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct EventsQuery {
+    /// From the run's `events_url`, in place of other credentials.
+    token: Option<String>,
+    /// The id of the last event received, for clients that cannot send `Last-Event-ID`.
+    after: Option<String>,
+}
+
+/// Stream a run's events, from the start or from a cursor
+#[utoipa::path(get, path = "/api/runs/{id}/events", tag = "runs", params(("id" = Uuid, Path), EventsQuery),
+    responses((status = 200, description = "The run's events", body = Update, content_type = "text/event-stream")))]
+async fn run_events(
+    State(app): State<App>,
+    caller: Result<Owner, Problem>,
+    Path(id): Path<Uuid>,
+    Query(query): Query<EventsQuery>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let owner = match query.token {
+        Some(token) if app.events_tokens.opens(&token, id) => {
+            app.engine.store().owner_of(id).await?.ok_or(EngineError::UnknownRun)?
+        }
+        Some(_) => caller.map_err(|_| {
+            let detail = "The token has expired or is for another run. Read the run again for a new events_url.";
+            Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", detail)
+        })?,
+        None => caller?,
+    };
+    let cursor = cursor(&headers, query.after.as_deref())?.unwrap_or(Cursor::start_of(id));
+    if cursor.run != id {
+        return Err(BadCursor.into());
+    }
+    let reader = app.engine.read(&owner, cursor).await?;
+    Ok(sse::events(app, reader))
+}
+
+/// Cancel a run
+#[utoipa::path(post, path = "/api/runs/{id}/cancel", tag = "runs", params(("id" = Uuid, Path)),
+    responses((status = 200, description = "The run, unchanged if it had already ended", body = Run)))]
+async fn cancel_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<Run>, Problem> {
+    Ok(Json(app.present(app.engine.cancel(&owner, id).await?)))
+}
+
+/// Approve or deny a tool call
+#[utoipa::path(post, path = "/api/runs/{id}/approvals/{call_id}", tag = "runs",
+    params(("id" = Uuid, Path), ("call_id" = String, Path)), request_body = Decision,
+    responses((status = 200, description = "The run, which goes on", body = Run)))]
+async fn decide_approval(
+    State(app): State<App>,
+    owner: Owner,
+    Path((id, call_id)): Path<(Uuid, String)>,
+    JsonBody(decision): JsonBody<Decision>,
+) -> Result<Json<Run>, Problem> {
+    Ok(Json(app.present(app.engine.decide(&owner, id, &call_id, decision).await?)))
+}
+
+/// Download a picture that a tool made
+#[utoipa::path(get, path = "/api/runs/{id}/artifacts/{artifact_id}", tag = "runs",
+    params(("id" = Uuid, Path), ("artifact_id" = Uuid, Path)),
+    responses((status = 200, description = "The picture", content_type = "image/*")))]
+async fn read_artifact(
+    State(app): State<App>,
+    owner: Owner,
+    Path((id, artifact_id)): Path<(Uuid, Uuid)>,
+) -> Result<Response, Problem> {
+    let artifact = app.engine.store().artifact(&owner, id, artifact_id).await?;
+    let artifact = artifact.ok_or_else(|| Problem::not_found("artifact_not_found", "There is no such artifact."))?;
+    // A tool chose the type and the bytes, so the browser must run nothing in them.
+    let inert =
+        [(header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((inert, [(header::CONTENT_TYPE, artifact.media_type)], artifact.bytes).into_response())
+}

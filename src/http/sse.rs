@@ -1,0 +1,99 @@
+//! A run's updates as server-sent events.
+
+use std::{convert::Infallible, io::Write, time::Duration};
+
+use axum::{
+    body::Body,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use futures_util::stream;
+use serde::Serialize;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use super::App;
+use crate::{
+    domain::Update,
+    engine::{Cursor, Reader},
+};
+
+/// Proxies close a connection that has been silent for a minute.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// Turns a run's updates into one protocol's frames.
+pub(super) trait Encoder: Send + 'static {
+    /// `updates` is all that happened since the last call, and becomes one write. Returns whether to go on.
+    fn encode(&mut self, updates: Vec<(Cursor, Update)>, frames: &mut Frames) -> bool;
+
+    /// The run goes on elsewhere or was erased, and the stream closes before its end.
+    fn cut_short(&mut self, _frames: &mut Frames) {}
+}
+
+#[derive(Default)]
+pub(super) struct Frames(Vec<u8>);
+
+impl Frames {
+    /// `value` must be free of line breaks.
+    pub fn field(&mut self, name: &str, value: impl std::fmt::Display) -> &mut Self {
+        writeln!(self.0, "{name}: {value}").expect("writing to memory");
+        self
+    }
+
+    /// Ends a frame. JSON keeps the whitespace that bare text would lose.
+    pub fn json(&mut self, data: &impl Serialize) {
+        self.0.extend_from_slice(b"data: ");
+        serde_json::to_writer(&mut self.0, data).expect("updates have only string keys");
+        self.0.extend_from_slice(b"\n\n");
+    }
+}
+
+pub(super) fn stream(reader: Reader, encoder: impl Encoder) -> Response {
+    let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let chunks = stream::unfold(Some((reader, encoder, heartbeat)), async |open| {
+        let (mut reader, mut encoder, mut heartbeat) = open?;
+        let mut frames = Frames(Vec::with_capacity(256));
+        let go_on = tokio::select! {
+            biased;
+            updates = reader.next() => match updates {
+                Some(updates) => encoder.encode(updates, &mut frames) && !reader.is_finished(),
+                None => {
+                    encoder.cut_short(&mut frames);
+                    false
+                }
+            },
+            _ = heartbeat.tick() => {
+                frames.0.extend_from_slice(b": ping\n\n");
+                true
+            }
+        };
+        Some((Ok::<_, Infallible>(frames.0), go_on.then_some((reader, encoder, heartbeat))))
+    });
+    let headers = [
+        (header::CONTENT_TYPE.as_str(), "text/event-stream"),
+        (header::CACHE_CONTROL.as_str(), "no-cache, no-transform"),
+        ("x-accel-buffering", "no"),
+    ];
+    (headers, Body::from_stream(chunks)).into_response()
+}
+
+/// Errand's own events, each with the cursor that resumes after it.
+pub(super) fn events(app: App, reader: Reader) -> Response {
+    // Only a 204 stops a browser's `EventSource` from reconnecting.
+    if reader.is_finished() { StatusCode::NO_CONTENT.into_response() } else { stream(reader, Native(app)) }
+}
+
+struct Native(App);
+
+impl Encoder for Native {
+    fn encode(&mut self, updates: Vec<(Cursor, Update)>, frames: &mut Frames) -> bool {
+        for (cursor, update) in updates {
+            let update = match update {
+                Update::RunFinished { run } => Update::RunFinished { run: Box::new(self.0.present(*run)) },
+                other => other,
+            };
+            frames.field("id", cursor).field("event", update.name()).json(&update);
+        }
+        true
+    }
+}
