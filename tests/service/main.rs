@@ -1,0 +1,6 @@
+//! Tests of the built binary, through its routes and commands.
+
+// Public, so that each topic may use only part of it.
+pub mod support;
+
+mod pipeline;

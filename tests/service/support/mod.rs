@@ -1,0 +1,36 @@
+//! The harness: the real binary on a real database, and scripted servers on loopback.
+
+pub mod client;
+pub mod database;
+pub mod errand;
+pub mod mock;
+pub mod provider;
+
+use std::time::Duration;
+
+pub use client::{Client, Events, Reply};
+pub use errand::{Errand, Setup};
+pub use mock::{Gate, Mock, Seen};
+pub use provider::{Asked, Provider, Script, calls, calls_all, plans, reviews, says};
+pub use serde_json::{Value, json};
+
+/// Long enough that only a hang reaches it.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `check` gives something.
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let polling = async {
+        loop {
+            match check().await {
+                Some(found) => return found,
+                None => tokio::time::sleep(Duration::from_millis(15)).await,
+            }
+        }
+    };
+    tokio::time::timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"))
+}
+
+/// The value of `key` in each of `items`.
+pub fn column(items: &Value, key: &str) -> Value {
+    items.as_array().unwrap_or_else(|| panic!("not a list: {items}")).iter().map(|item| item[key].clone()).collect()
+}
