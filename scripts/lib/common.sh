@@ -40,3 +40,16 @@ python_tools() {
 free_port() {
   python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }
+
+# node_tools: links node_modules to a cached install of the root package.json.
+node_tools() {
+  local folder=$cache/node-tools
+  need npm
+  if ! cmp -s package.json "$folder/installed"; then
+    mkdir -p "$folder"
+    cp package.json "$folder"
+    npm install --prefix "$folder" --no-package-lock --ignore-scripts --loglevel error >&2
+    cp package.json "$folder/installed"
+  fi
+  [ -d node_modules ] || ln -sfn "$folder/node_modules" node_modules
+}
