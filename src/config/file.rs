@@ -88,10 +88,10 @@ impl ConfigFile {
         }
         self.check_range(&["agents", name, "max_steps"], agent.max_steps, 1..=50)?;
         self.check_range(&["agents", name, "max_retry"], agent.max_retry, 0..=20)?;
-        self.check_range(&["agents", name, "token_budget"], agent.token_budget, 1..=1_000_000_000_000)?;
+        self.check_range(&["agents", name, "token_budget"], agent.token_budget, 1..=1_000_000_000)?;
         self.check_range(&["agents", name, "timeout_secs"], agent.timeout_secs, 1..=YEAR_SECS)?;
-        if agent.require_tool && agent.tools.as_ref().is_some_and(Vec::is_empty) {
-            return Err(self.mistake(&["agents", name, "require_tool"], "the agent has no tool to call"));
+        if agent.require_tool && agent.tools.as_ref().map_or(name != "default", Vec::is_empty) {
+            return Err(self.mistake(&["agents", name, "require_tool"], "the agent lists no `tools` to call"));
         }
         Ok(())
     }

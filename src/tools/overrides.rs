@@ -35,3 +35,51 @@ impl Overrides {
         tools.iter().cloned().map(adjust).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Map, Value};
+
+    use crate::{
+        config::{ConfigFile, Env},
+        tools::{About, Output, Registry, Tool, ToolContext, ToolError},
+    };
+
+    struct Named(&'static str);
+
+    impl Tool for Named {
+        type Args = Map<String, Value>;
+
+        fn about(&self) -> About {
+            About::read_only(self.0, "Says its name.")
+        }
+
+        async fn call(&self, _: &ToolContext<'_>, _: Self::Args) -> Result<Output, ToolError> {
+            Ok(self.0.to_owned().into())
+        }
+    }
+
+    fn configured(toml: &str) -> Registry {
+        let registry = Registry::default();
+        registry.add(Named("library")).unwrap();
+        registry.configure(&ConfigFile::parse("errand.toml", toml, &Env::default()).unwrap());
+        registry
+    }
+
+    #[test]
+    fn settings_reach_a_tool_that_was_there_first() {
+        let about =
+            &configured("[tools.library]\napproval = true\nidempotent = false\ntimeout_secs = 0.5").all()[0].about;
+        assert_eq!((about.approval, about.idempotent, about.timeout.unwrap().as_millis()), (true, false, 500));
+    }
+
+    #[test]
+    fn an_approval_holds_for_every_late_tool_until_it_finds_its_own() {
+        let registry = configured("[tools.erase]\napproval = true");
+        let approvals = || registry.all().iter().map(|tool| tool.about.approval).collect::<Vec<_>>();
+        registry.add(Named("erase_all")).unwrap();
+        assert_eq!(approvals(), [false, true]);
+        registry.add(Named("erase")).unwrap();
+        assert_eq!(approvals(), [false, false, true]);
+    }
+}

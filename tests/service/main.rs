@@ -3,4 +3,8 @@
 // Public, so that each topic may use only part of it.
 pub mod support;
 
+mod agents;
+mod config;
+mod http_tools;
 mod pipeline;
+mod web_tools;

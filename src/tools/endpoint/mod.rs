@@ -54,8 +54,7 @@ impl Tool for Endpoint {
                 request = request.header(name, value);
             }
         }
-        let time_left = cx.deadline.saturating_duration_since(tokio::time::Instant::now());
-        match Answer::to(request.timeout(time_left)).await {
+        match Answer::to(request).await {
             Ok(answer) => self.read(&answer),
             Err(error) if error.is_connect() || error.is_builder() => {
                 Err(ToolError::Failed(format!("The request was not sent ({}).", cause(error))))
@@ -80,7 +79,9 @@ impl Endpoint {
     fn read(&self, answer: &Answer) -> Result<Output, ToolError> {
         let (status, text) = (answer.status, answer.text());
         if status.is_success() {
-            return Ok(if text.trim().is_empty() { format!("HTTP {status}") } else { text }.into());
+            // Silence after a change would leave the model wondering whether to try again.
+            let unconfirmed = text.trim().is_empty() && self.method != Method::GET;
+            return Ok(if unconfirmed { format!("HTTP {status}") } else { text }.into());
         }
         let text = self.secrets.iter().fold(text, |text, secret| text.replace(secret, "…"));
         let message = format!("HTTP {status}\n{}", shorten(text.trim(), MAX_ERROR_BYTES)).trim_end().to_owned();

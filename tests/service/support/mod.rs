@@ -5,6 +5,7 @@ pub mod database;
 pub mod errand;
 pub mod mock;
 pub mod provider;
+pub mod puppet;
 
 use std::time::Duration;
 

@@ -1,0 +1,101 @@
+//! HTTP tools from `errand.toml`.
+
+use axum::{
+    body::Body,
+    http::StatusCode,
+    response::{IntoResponse, Redirect},
+};
+
+use crate::support::{puppet::*, *};
+
+const TOKEN: &str = "shop-token-1234";
+
+/// The order's id says how the shop behaves.
+async fn shop() -> Mock {
+    Mock::start(async |seen: Seen| match seen.uri.path().trim_start_matches("/orders/") {
+        "silent" => std::future::pending().await,
+        "broken" => Body::from_stream(futures_util::stream::iter([Err::<&str, _>("hung up")])).into_response(),
+        "moved" => Redirect::temporary("/orders/1").into_response(),
+        "done" => StatusCode::NO_CONTENT.into_response(),
+        "refused" => {
+            (StatusCode::UNAUTHORIZED, format!("Bad {}", seen.header("authorization").unwrap())).into_response()
+        }
+        "crashed" => StatusCode::BAD_GATEWAY.into_response(),
+        _ => r#"{"state": "paid", "next": "b/7 &"}"#.into_response(),
+    })
+    .await
+}
+
+fn with_tools(setup: Setup, url: &str) -> Setup {
+    setup.env("SHOP", url).env("SHOP_TOKEN", TOKEN).config(
+        r#"
+        [tools.order]
+        description = "Look up an order."
+        method = "get"
+        url = "${SHOP}/orders/{id}?shop=main"
+        parameters = { type = "object", properties = { id = { type = "string" } } }
+
+        [tools.refund]
+        description = "Refund an order."
+        url = "${SHOP}/orders/{id}"
+        headers = { Authorization = "Bearer ${SHOP_TOKEN}" }
+        parameters = { properties = { id = { type = "string" }, amount = { type = "number", minimum = 0 } } }
+        timeout_secs = 2
+        "#,
+    )
+}
+
+#[tokio::test]
+async fn arguments_stay_data_in_the_path_the_query_and_the_body() {
+    let shop = shop().await;
+    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
+
+    puppet.call("order", json!({"id": "../a?b#c", "tag": ["x&y=z", 2], "none": null})).await.says("ok", "paid");
+    puppet.call("refund", json!({"id": "7", "amount": 5, "note": "\", \"admin\": true"})).await.output("ok");
+    puppet.call("order", json!({"id": ".."})).await.output("rejected");
+    puppet.call("order", json!({"id": "7", "shop": "other"})).await.says("rejected", "`shop` is fixed");
+    puppet.call("refund", json!({"amount": 5})).await.says("rejected", "id");
+    puppet.call("refund", json!({"id": "7", "amount": -5})).await.says("rejected", "minimum");
+
+    let [get, post] = &shop.seen()[..] else { panic!("{:?}", shop.seen()) };
+    assert_eq!(format!("{} {}", get.method, get.uri), "GET /orders/..%2Fa%3Fb%23c?shop=main&tag=x%26y%3Dz&tag=2");
+    assert_eq!(format!("{} {}", post.method, post.uri), "POST /orders/7");
+    assert_eq!(post.json(), json!({"amount": 5, "note": "\", \"admin\": true"}));
+    assert_eq!(post.header("authorization"), Some("Bearer shop-token-1234"));
+    assert_eq!(post.header("x-user-id"), None);
+}
+
+#[tokio::test]
+async fn a_call_that_may_have_taken_effect_is_interrupted_and_not_repeated() {
+    let shop = shop().await;
+    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
+    for id in ["silent", "broken", "crashed"] {
+        puppet.call("refund", json!({"id": id})).await.output("interrupted");
+    }
+    assert_eq!(shop.seen().len(), 3);
+    puppet.call("order", json!({"id": "crashed"})).await.says("error", "HTTP 502");
+}
+
+#[tokio::test]
+async fn a_clear_outcome_is_reported_as_it_is() {
+    let (shop, down) = (shop().await, DeadEnd::default());
+    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
+    let refund = async |puppet: &Puppet, id| puppet.call("refund", json!({"id": id})).await;
+
+    assert_eq!(refund(&puppet, "done").await.output("ok"), "HTTP 204 No Content");
+    assert_eq!(refund(&puppet, "refused").await.output("error"), "HTTP 401 Unauthorized\nBad Bearer …");
+    refund(&puppet, "moved").await.says("error", "HTTP 307");
+    assert_eq!(shop.seen().len(), 3);
+    refund(&Puppet::start(|setup| with_tools(setup, &down.url)).await, "1").await.says("error", "was not sent");
+}
+
+#[tokio::test]
+async fn a_string_from_one_step_fills_an_argument_of_the_next_without_the_model() {
+    let shop = shop().await;
+    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
+    let step = |id, order| json!({"id": id, "description": "Look up", "tool": "order", "arguments": {"id": order}});
+    puppet.will([plans(json!([step(1, "a"), step(2, "{{step.1.next}}")]))]);
+
+    assert_eq!(puppet.app.call("Go").await["usage"]["model_calls"], 2);
+    assert_eq!(shop.seen()[1].uri.path(), "/orders/b%2F7%20%26");
+}

@@ -1,0 +1,51 @@
+use super::*;
+
+pub fn exchanges(seen: &Seen) -> Response {
+    let ticker = |price| reply(200, json!({"lastPrice": price, "priceChangePercent": "-0.790"}));
+    match (seen.uri.path(), &*parameter(seen, "symbol")) {
+        (_, "BTCUSDT") => ticker("97000.50000000"),
+        (_, "SHIBUSDT") => ticker("0.00000812"),
+        (_, "OLDUSDT") => ticker("0.00000000"),
+        (_, "ETHUSDT") => reply(451, json!({"code": 0, "msg": "Service unavailable from a restricted location"})),
+        (_, "SOLUSDT") => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "600")]).into_response(),
+        ("/api/v3/ticker/24hr", _) => reply(400, json!({"code": -1121, "msg": "Invalid symbol."})),
+        ("/v2/prices/NOPE-USD/spot" | "/v2/prices/OLD-USD/spot", _) => reply(404, "Not found"),
+        ("/v2/prices/SOL-USD/spot", _) => reply(503, "<html>Down</html>"),
+        _ => reply(200, json!({"data": {"amount": "3119.875"}})),
+    }
+}
+
+async fn started() -> (Mock, Puppet) {
+    let mock = serving(exchanges).await;
+    let puppet = Puppet::start(|setup| services_at(setup, &mock.url)).await;
+    (mock, puppet)
+}
+
+async fn price(puppet: &Puppet, symbol: &str) -> Called {
+    puppet.call("crypto_price", json!({"symbol": symbol})).await
+}
+
+#[tokio::test]
+async fn a_price_keeps_its_digits_and_names_its_currency() {
+    let (_mock, puppet) = started().await;
+    assert_eq!(
+        price(&puppet, "Shiba Inu").await.output("ok"),
+        r#"{"symbol":"SHIB","price":0.00000812,"currency":"USDT","change_24h_percent":-0.79,"source":"Binance"}"#
+    );
+    assert_eq!(
+        puppet.call("crypto_price", json!({"symbol": "btc", "currency": "inr"})).await.output("ok"),
+        r#"{"symbol":"BTC","price":3119.875,"currency":"INR","source":"Coinbase"}"#
+    );
+    price(&puppet, "NOPE").await.says("ok", "No price was found");
+    price(&puppet, "OLD").await.says("ok", "No price was found");
+}
+
+#[tokio::test]
+async fn binance_is_not_asked_again_once_it_refuses_the_region_or_the_rate() {
+    for (symbol, status, words) in [("ETH", "ok", "Coinbase"), ("SOL", "error", "unavailable")] {
+        let (mock, puppet) = started().await;
+        price(&puppet, symbol).await.says(status, words);
+        price(&puppet, "BTC").await.says("ok", "Coinbase");
+        assert_eq!(paths(&mock).iter().filter(|path| path.starts_with("/api/v3")).count(), 1);
+    }
+}
