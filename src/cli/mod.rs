@@ -1,6 +1,7 @@
 //! The commands.
 
 mod ask;
+mod doctor;
 mod logging;
 mod serve;
 mod terminal;
@@ -31,6 +32,8 @@ enum Command {
     Serve(serve::Args),
     /// Run the agent once and print its answer
     Ask(ask::Args),
+    /// Check the settings, the database, each provider and the sandbox
+    Doctor,
     /// Print the OpenAPI document
     Openapi,
 }
@@ -55,6 +58,7 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(args).await,
             Self::Ask(args) => ask::run(args).await,
+            Self::Doctor => doctor::run().await,
             Self::Openapi => print_line(&crate::http::document().to_pretty_json()?),
         }
     }

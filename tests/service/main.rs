@@ -7,4 +7,5 @@ mod agents;
 mod config;
 mod http_tools;
 mod pipeline;
+mod providers;
 mod web_tools;
