@@ -2,6 +2,7 @@
 
 mod ask;
 mod doctor;
+mod eval;
 mod logging;
 mod serve;
 mod terminal;
@@ -34,6 +35,8 @@ enum Command {
     Ask(ask::Args),
     /// Check the settings, the database, each provider and the sandbox
     Doctor,
+    /// Score the agent on a file of tasks
+    Eval(eval::Args),
     /// Print the OpenAPI document
     Openapi,
 }
@@ -59,6 +62,7 @@ impl Command {
             Self::Serve(args) => serve::run(args).await,
             Self::Ask(args) => ask::run(args).await,
             Self::Doctor => doctor::run().await,
+            Self::Eval(args) => eval::run(args).await,
             Self::Openapi => print_line(&crate::http::document().to_pretty_json()?),
         }
     }

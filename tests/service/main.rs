@@ -5,7 +5,10 @@ pub mod support;
 
 mod agents;
 mod config;
+mod eval;
 mod http_tools;
 mod pipeline;
+mod pipeline;
 mod providers;
+mod reading;
 mod web_tools;
