@@ -8,7 +8,6 @@ mod config;
 mod eval;
 mod http_tools;
 mod pipeline;
-mod pipeline;
 mod providers;
 mod reading;
 mod web_tools;
