@@ -3,7 +3,7 @@
 //! No tree is built: the standard's tree construction takes time that grows with the square of a page's depth.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     time::{Duration, Instant},
 };
 
@@ -12,8 +12,8 @@ use html5ever::tokenizer::{BufferQueue, TagKind, Token, TokenSink, TokenSinkResu
 
 use super::ToolError;
 
-/// Only a tag with many thousands of attributes, which the tokenizer compares pairwise, comes near this.
-const TIME_LIMIT: Duration = Duration::from_secs(3);
+/// The most time spent inside tags of several kilobytes. The tokenizer compares a tag's attributes pairwise.
+const MAX_STALL: Duration = Duration::from_secs(1);
 
 pub(super) trait Reader {
     fn open(&mut self, tag: &Tag);
@@ -22,15 +22,20 @@ pub(super) trait Reader {
     fn text(&mut self, text: &str);
 }
 
-/// Whether all of `html` was read in time. Call it through [`off_runtime`].
+/// Whether all of `html` was read. Call it through [`off_runtime`].
 pub(super) fn read(html: &str, reader: &mut impl Reader) -> bool {
-    let tokenizer = Tokenizer::new(Sink(RefCell::new((reader, false))), Default::default());
-    let (queue, started, mut rest) = (BufferQueue::default(), Instant::now(), html);
-    while !rest.is_empty() && started.elapsed() < TIME_LIMIT {
+    let sink = Sink { reader: RefCell::new(reader), in_code: Cell::new(false), advanced: Cell::new(false) };
+    let (tokenizer, queue) = (Tokenizer::new(sink, Default::default()), BufferQueue::default());
+    let (mut rest, mut stalled) = (html, Duration::ZERO);
+    while !rest.is_empty() && stalled < MAX_STALL {
         let (piece, after) = rest.split_at(rest.floor_char_boundary(4096));
+        let started = Instant::now();
         queue.push_back(piece.into());
         // The sink never pauses the tokenizer, so there is nothing to resume.
         let _ = tokenizer.feed(&queue);
+        if !tokenizer.sink.advanced.take() {
+            stalled += started.elapsed();
+        }
         rest = after;
     }
     tokenizer.end();
@@ -49,18 +54,23 @@ pub(super) fn has_class(tag: &Tag, names: &[&str]) -> bool {
     attribute(tag, "class").is_some_and(|classes| classes.split_whitespace().any(|class| names.contains(&class)))
 }
 
-/// The reader, and whether the current text is code.
-struct Sink<'a, R>(RefCell<(&'a mut R, bool)>);
+struct Sink<'a, R> {
+    reader: RefCell<&'a mut R>,
+    in_code: Cell<bool>,
+    /// Whether a token has come since this was last taken.
+    advanced: Cell<bool>,
+}
 
 impl<R: Reader> TokenSink for Sink<'_, R> {
     type Handle = ();
 
     fn process_token(&self, token: Token, _line: u64) -> TokenSinkResult<()> {
-        let (reader, in_code) = &mut *self.0.borrow_mut();
+        let mut reader = self.reader.borrow_mut();
+        self.advanced.update(|advanced| advanced || !matches!(token, Token::ParseError(_)));
         match token {
-            Token::CharacterTokens(text) if !*in_code => reader.text(&text),
+            Token::CharacterTokens(text) if !self.in_code.get() => reader.text(&text),
             Token::TagToken(tag) if tag.kind == TagKind::EndTag => {
-                *in_code = false;
+                self.in_code.set(false);
                 reader.close(&tag.name);
             }
             Token::TagToken(tag) => {
@@ -72,7 +82,7 @@ impl<R: Reader> TokenSink for Sink<'_, R> {
                     "title" | "textarea" => RawKind::Rcdata,
                     _ => return TokenSinkResult::Continue,
                 };
-                *in_code = raw != RawKind::Rcdata;
+                self.in_code.set(raw != RawKind::Rcdata);
                 return TokenSinkResult::RawData(raw);
             }
             _ => {}

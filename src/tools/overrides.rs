@@ -8,23 +8,23 @@ use crate::config::{ConfigFile, ToolSection};
 #[derive(Default)]
 pub(super) struct Overrides {
     sections: BTreeMap<String, ToolSection>,
-    /// The tools that were there before any MCP server was asked for its own.
-    local: Vec<Arc<str>>,
 }
 
 impl Overrides {
-    pub fn new(file: &ConfigFile, local: &[Registered]) -> Self {
-        Self { sections: file.tools.clone(), local: local.iter().map(|tool| tool.spec.name.clone()).collect() }
+    pub fn new(file: &ConfigFile) -> Self {
+        Self { sections: file.tools.clone() }
     }
 
     /// An `approval = true` that matches no tool may be a misspelling, which start-up cannot tell while an MCP server
-    /// is down. Until it matches, it holds for every tool that it could have been meant for.
+    /// is down. Until it matches, it holds for each tool that it may have meant: any MCP tool, or one of a like name.
     pub fn apply(&self, tools: &[Registered]) -> Vec<Arc<Registered>> {
         let is_known = |name: &str| BUILT_IN.contains(&name) || tools.iter().any(|tool| tool.about.name == name);
-        let stray_approval = self.sections.iter().any(|(name, set)| set.approval == Some(true) && !is_known(name));
+        let strays = self.sections.iter().filter(|(name, set)| set.approval == Some(true) && !is_known(name));
+        let strays: Vec<String> = strays.map(|(name, _)| name.to_lowercase()).collect();
         let adjust = |mut tool: Registered| {
             let about = &mut tool.about;
-            about.approval |= stray_approval && !self.local.contains(&tool.spec.name);
+            let is_like = |stray: &str| strsim::osa_distance(stray, &about.name.to_lowercase()) <= 2;
+            about.approval |= strays.iter().any(|stray| about.source.is_some() || is_like(stray));
             if let Some(section) = self.sections.get(&about.name) {
                 about.approval = section.approval.unwrap_or(about.approval);
                 about.idempotent = section.idempotent.unwrap_or(about.idempotent);
@@ -45,13 +45,15 @@ mod tests {
         tools::{About, Output, Registry, Tool, ToolContext, ToolError},
     };
 
+    /// One whose name starts with "erase" stands for an MCP server's.
     struct Named(&'static str);
 
     impl Tool for Named {
         type Args = Map<String, Value>;
 
         fn about(&self) -> About {
-            About::read_only(self.0, "Says its name.")
+            let source = self.0.starts_with("erase").then(|| "notes".into());
+            About { source, ..About::read_only(self.0, "Says its name.") }
         }
 
         async fn call(&self, _: &ToolContext<'_>, _: Self::Args) -> Result<Output, ToolError> {
@@ -74,12 +76,17 @@ mod tests {
     }
 
     #[test]
-    fn an_approval_holds_for_every_late_tool_until_it_finds_its_own() {
+    fn an_approval_holds_for_every_mcp_tool_until_it_finds_its_own() {
         let registry = configured("[tools.erase]\napproval = true");
         let approvals = || registry.all().iter().map(|tool| tool.about.approval).collect::<Vec<_>>();
         registry.add(Named("erase_all")).unwrap();
         assert_eq!(approvals(), [false, true]);
         registry.add(Named("erase")).unwrap();
         assert_eq!(approvals(), [false, false, true]);
+    }
+
+    #[test]
+    fn a_misspelt_approval_holds_for_the_tool_that_it_resembles() {
+        assert!(configured("[tools.Libary]\napproval = true").all()[0].about.approval);
     }
 }

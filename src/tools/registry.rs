@@ -43,7 +43,7 @@ impl Registry {
 
     /// Applies `[tools.NAME]` settings to the tools that are here and to those that come later.
     pub(super) fn configure(&self, file: &ConfigFile) {
-        self.change(|tools| tools.overrides = Overrides::new(file, &tools.added));
+        self.change(|tools| tools.overrides = Overrides::new(file));
     }
 
     fn change<T>(&self, edit: impl FnOnce(&mut Tools) -> T) -> T {
