@@ -4,10 +4,19 @@
 pub mod support;
 
 mod agents;
+mod approvals;
+mod ask;
 mod config;
+mod crashes;
 mod eval;
 mod http_tools;
 mod pipeline;
+mod pipeline;
 mod providers;
 mod reading;
+mod recovery;
+mod requests;
+mod run_limits;
+mod streams;
+mod turns;
 mod web_tools;

@@ -6,6 +6,7 @@ pub mod errand;
 pub mod mock;
 pub mod provider;
 pub mod puppet;
+pub mod shop;
 
 use std::time::Duration;
 
