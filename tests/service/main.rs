@@ -11,7 +11,6 @@ mod crashes;
 mod eval;
 mod http_tools;
 mod pipeline;
-mod pipeline;
 mod providers;
 mod reading;
 mod recovery;
