@@ -1,8 +1,10 @@
 //! The HTTP service. Handlers extract, call the engine and reply; registering a route also documents it.
 
 mod access;
+mod auth;
 mod catalog;
 mod conversations;
+mod cors;
 mod events_token;
 mod extract;
 mod fields;
@@ -32,6 +34,8 @@ type App = Arc<AppState>;
 
 struct AppState {
     engine: Engine,
+    auth: auth::Auth,
+    origins: cors::Origins,
     events_tokens: EventsTokens,
 }
 
@@ -54,10 +58,12 @@ fn routes() -> OpenApiRouter<App> {
 }
 
 fn router(app: App) -> Router {
-    Router::from(routes())
+    let mut router = Router::from(routes())
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn(access::guard))
-        .with_state(app)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    if let Some(cors) = app.origins.layer() {
+        router = router.layer(cors);
+    }
+    router.layer(middleware::from_fn_with_state(app.clone(), access::guard)).with_state(app)
 }

@@ -1,5 +1,7 @@
 //! Errors become HTTP here and nowhere else. An internal cause reaches only the log.
 
+use std::time::Duration;
+
 use axum::{
     Json,
     http::{HeaderValue, StatusCode, header},
@@ -30,12 +32,23 @@ pub struct Problem {
     /// With `providers_unavailable`: one for each provider.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<ProviderFailure>,
+    /// For the `Retry-After` of a 429 or 503.
+    #[serde(skip)]
+    retry_secs: u32,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
         let (title, detail) = (status.canonical_reason().unwrap_or_default(), detail.to_string());
-        Self { status: status.as_u16(), title, detail, code, run_id: None, attempts: Vec::new() }
+        Self { status: status.as_u16(), title, detail, code, run_id: None, attempts: Vec::new(), retry_secs: 1 }
+    }
+
+    pub fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_secs: wait.as_secs_f64().ceil().max(1.0) as u32, ..self }
+    }
+
+    pub fn unauthorized(code: &'static str, detail: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, code, detail)
     }
 
     pub fn invalid_field(detail: impl ToString) -> Self {
@@ -103,9 +116,13 @@ impl From<StoreError> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let retry_secs = self.retry_secs;
         let mut response = (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], Json(self)).into_response();
         if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
+            response.headers_mut().insert(header::RETRY_AFTER, retry_secs.into());
+        }
+        if status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

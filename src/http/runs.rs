@@ -3,7 +3,7 @@
 use axum::{
     Json,
     extract::State,
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
@@ -94,7 +94,7 @@ async fn run_events(
         }
         Some(_) => caller.map_err(|_| {
             let detail = "The token has expired or is for another run. Read the run again for a new events_url.";
-            Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", detail)
+            Problem::unauthorized("invalid_token", detail)
         })?,
         None => caller?,
     };

@@ -9,7 +9,7 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::{App, AppState, EventsTokens, router};
+use super::{App, AppState, EventsTokens, auth::Auth, cors::Origins, router};
 use crate::{
     config::{Config, ConfigError},
     engine::Engine,
@@ -31,7 +31,9 @@ impl Server {
     /// `tools` are the calling program's own, offered beside the configured ones.
     pub async fn bind(config: &Config, tools: Registry) -> anyhow::Result<Self> {
         let address = address(config).await?;
-        if !address.ip().is_loopback() {
+        let auth = Auth::from_env(&config.env)?;
+        let origins = Origins::from_env(&config.env, &auth)?;
+        if !address.ip().is_loopback() && !auth.is_required() {
             let problem =
                 "without ERRAND_API_KEYS or a JWT setting anyone could call the service, so it binds only to loopback";
             return Err(ConfigError::setting("ERRAND_HOST", problem).into());
@@ -40,7 +42,7 @@ impl Server {
             listen(address).with_context(|| format!("cannot listen on {address} (see --host and --port)"))?;
         let engine = Engine::open(config, tools, Scope::AnyRun).await?;
         let events_tokens = EventsTokens::load(engine.store()).await?;
-        Ok(Self { listener, app: Arc::new(AppState { engine, events_tokens }) })
+        Ok(Self { listener, app: Arc::new(AppState { engine, auth, origins, events_tokens }) })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {

@@ -1,0 +1,82 @@
+//! Who is calling. A handler asks by taking an [`Owner`], and the store gives out nothing without one.
+
+mod jwks;
+mod jwt;
+mod keys;
+
+use axum::{
+    extract::FromRequestParts,
+    http::{HeaderMap, header, request::Parts},
+};
+use jwt::Jwts;
+use keys::ApiKeys;
+
+use super::{App, Problem};
+use crate::{
+    config::{ConfigError, Env},
+    domain::Owner,
+};
+
+pub(super) const USER_HEADER: &str = "x-user-id";
+const MAX_USER_BYTES: usize = 256;
+
+pub(super) struct Auth {
+    keys: Option<ApiKeys>,
+    jwts: Option<Jwts>,
+}
+
+impl Auth {
+    pub fn from_env(env: &Env) -> Result<Self, ConfigError> {
+        Ok(Self { keys: ApiKeys::from_env(env)?, jwts: Jwts::from_env(env)? })
+    }
+
+    /// Whether callers must send credentials. If not, each is the local owner.
+    pub fn is_required(&self) -> bool {
+        self.keys.is_some() || self.jwts.is_some()
+    }
+
+    async fn identify(&self, headers: &HeaderMap) -> Result<Owner, Problem> {
+        if !self.is_required() {
+            return Ok(Owner::Local);
+        }
+        let token = bearer(headers).ok_or_else(|| {
+            Problem::unauthorized("missing_credentials", "Send `Authorization: Bearer` with an API key or a JWT.")
+        })?;
+        if let Some(name) = self.keys.as_ref().and_then(|keys| keys.name_of(token)) {
+            return Ok(Owner::Key { name, user: user(headers)?.map(Into::into) });
+        }
+        match &self.jwts {
+            Some(jwts) if token.split('.').count() == 3 => jwts.verify(token).await,
+            _ => Err(Problem::unauthorized("invalid_credentials", "The service does not know this key. Check it.")),
+        }
+    }
+}
+
+impl FromRequestParts<App> for Owner {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        app.auth.identify(&parts.headers).await
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// A blank or repeated header is refused, since guessing would put two people's conversations together.
+fn user(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+    let mut given = headers.get_all(USER_HEADER).iter();
+    let Some(first) = given.next() else { return Ok(None) };
+    let user = str::from_utf8(first.as_bytes()).ok().filter(|user| is_user(user) && given.next().is_none());
+    user.map(Some).ok_or_else(|| {
+        Problem::invalid_field(format!(
+            "X-User-Id must be given once, as 1 to {MAX_USER_BYTES} bytes of printable UTF-8."
+        ))
+    })
+}
+
+fn is_user(id: &str) -> bool {
+    !id.trim().is_empty() && id.len() <= MAX_USER_BYTES && !id.contains(char::is_control)
+}
