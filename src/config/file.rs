@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
 use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use serde_json::{Map, Value};
 
-use super::{ConfigError, Env, ProviderSection, source::Source, text};
+use super::{ConfigError, Env, McpSection, ProviderSection, source::Source, text};
 use crate::domain::{Mode, Reflection};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConfigFile {
     pub agents: BTreeMap<String, AgentSection>,
+    pub mcp: BTreeMap<String, McpSection>,
     pub providers: BTreeMap<String, ProviderSection>,
     pub tools: BTreeMap<String, ToolSection>,
     #[serde(skip)]
@@ -74,6 +75,7 @@ impl ConfigFile {
         let file = Self { source, ..file };
         file.agents.iter().try_for_each(|(name, agent)| file.check_agent(name, agent))?;
         file.tools.iter().try_for_each(|(name, tool)| file.check_tool(name, tool))?;
+        file.mcp.iter().try_for_each(|(name, server)| file.check_server(name, server))?;
         Ok(file)
     }
 
@@ -104,6 +106,11 @@ impl ConfigFile {
             return Err(self.mistake(&["tools", name, "url"], problem));
         }
         self.check_range(&["tools", name, "timeout_secs"], tool.timeout_secs, 0.001..=YEAR_SECS as f64)
+    }
+
+    fn check_server(&self, name: &str, server: &McpSection) -> Result<(), ConfigError> {
+        self.check_range(&["mcp", name, "timeout_secs"], server.timeout_secs, 0.001..=YEAR_SECS as f64)?;
+        self.check_range(&["mcp", name, "wait_secs"], server.wait_secs, 0.0..=600.0)
     }
 
     fn check_range<T>(&self, key: &[&str], value: Option<T>, range: RangeInclusive<T>) -> Result<(), ConfigError>

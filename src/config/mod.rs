@@ -5,6 +5,7 @@
 mod dotenv;
 mod env;
 mod file;
+mod mcp;
 mod outbound;
 mod providers;
 mod source;
@@ -12,6 +13,7 @@ mod text;
 
 pub use env::Env;
 pub use file::*;
+pub use mcp::McpSection;
 pub use providers::*;
 
 #[derive(Default)]

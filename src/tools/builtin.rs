@@ -1,8 +1,17 @@
 //! Puts together the tools that the settings ask for, and checks that every tool they name can exist.
 
 use super::{
-    Calculator, Clock, Registry, crypto::CryptoPrice, endpoint, fetch::FetchUrl, outbound::LazyClient,
-    search::WebSearch, translate::Translate, weather::Weather, wolfram::Wolfram,
+    Calculator, Clock, Registry,
+    crypto::CryptoPrice,
+    endpoint,
+    fetch::FetchUrl,
+    mcp::Servers,
+    outbound::LazyClient,
+    python::{Python, Unavailable},
+    search::WebSearch,
+    translate::Translate,
+    weather::Weather,
+    wolfram::Wolfram,
 };
 use crate::config::{Config, ConfigError, ConfigFile, Env};
 
@@ -23,6 +32,9 @@ pub const BUILT_IN: &[&str] = &[
 /// Every tool of this process, and whatever runs on their behalf.
 pub struct Toolbox {
     pub registry: Registry,
+    /// None if `ERRAND_TOOLS` leaves it out.
+    pub python: Option<Result<Python, Unavailable>>,
+    pub servers: Servers,
 }
 
 impl Toolbox {
@@ -35,22 +47,43 @@ impl Toolbox {
         if enabled.contains(&"clock") {
             registry.add(Clock)?;
         }
+        let python = if enabled.contains(&"python") { Some(Python::start(&config.env).await) } else { None };
+        match python {
+            Some(Ok(ref python)) => registry.add(python.clone())?,
+            Some(Err(Unavailable::Setting(mistake))) => return Err(mistake),
+            Some(Err(ref reason)) => tracing::warn!("the python tool is left out: {reason}"),
+            None => {}
+        }
         add_remote_tools(config, &enabled, &registry)?;
 
         // MCP servers start after this line, so that their tools get their settings as they arrive.
         registry.configure(&config.file);
-        let every_server_answered = true;
+        let servers = Servers::start(config, &registry).await?;
+        let every_server_answered = servers.health().all(|(_, health)| health.is_ok());
         if let Some(unknown) = unknown_name(&config.file, &registry) {
             if every_server_answered {
+                servers.shutdown().await;
                 return Err(unknown);
             }
             tracing::warn!("{unknown}; an MCP server that has not answered yet may have it");
         }
-        Ok(Self { registry })
+        Ok(Self { registry, python, servers })
+    }
+
+    /// For a process that will serve many runs: prepares, in the background, what makes first calls quick.
+    pub async fn warm_up(&self) {
+        if let Some(Ok(python)) = &self.python {
+            python.warm_up().await;
+        }
     }
 
     /// Ends the child processes that tools started.
-    pub async fn shutdown(&self) {}
+    pub async fn shutdown(&self) {
+        if let Some(Ok(python)) = &self.python {
+            python.shutdown().await;
+        }
+        self.servers.shutdown().await;
+    }
 }
 
 /// The tools whose work is done by a service or a model.
@@ -91,6 +124,7 @@ fn unknown_name(file: &ConfigFile, registry: &Registry) -> Option<ConfigError> {
     let lists = file.agents.iter().flat_map(|(agent, section)| {
         section.tools.iter().flatten().map(move |name| (vec!["agents", agent, "tools"], name))
     });
+    let lists = lists.filter(|(_, name)| !file.mcp.contains_key(*name));
     let (key, name) = tables.chain(lists).find(|(_, name)| !known.contains(&name.as_str()))?;
     Some(file.mistake(&key, format_args!("no tool is named {name:?} (there are {})", known.join(", "))))
 }

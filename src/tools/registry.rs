@@ -46,6 +46,14 @@ impl Registry {
         self.change(|tools| tools.overrides = Overrides::new(file));
     }
 
+    /// Swaps all the tools that come from MCP servers in one step, so that no run sees some of them missing.
+    pub(super) fn replace_sourced(&self, sourced: Vec<Registered>) {
+        self.change(|tools| {
+            tools.added.retain(|tool| tool.about.source.is_none());
+            tools.added.extend(sourced);
+        });
+    }
+
     fn change<T>(&self, edit: impl FnOnce(&mut Tools) -> T) -> T {
         let mut tools = self.0.write().expect("never poisoned");
         let outcome = edit(&mut tools);
@@ -63,7 +71,7 @@ pub struct Registered {
 }
 
 impl Registered {
-    fn new(tool: impl Tool) -> Result<Self, ConfigError> {
+    pub(super) fn new(tool: impl Tool) -> Result<Self, ConfigError> {
         let (about, parameters) = (tool.about(), tool.parameters());
         let validator = jsonschema::validator_for(&parameters)
             .map_err(|error| ConfigError(format!("tool {}: `parameters` is not a JSON Schema: {error}", about.name)))?;

@@ -7,6 +7,7 @@ pub mod mock;
 pub mod provider;
 pub mod puppet;
 pub mod shop;
+pub mod tools;
 
 use std::time::Duration;
 

@@ -1,0 +1,63 @@
+//! The MCP client: offers the tools of each `[mcp.NAME]` server, and keeps those servers running.
+
+mod catalog;
+mod connection;
+mod process;
+mod server;
+mod tool;
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use self::{catalog::Catalog, connection::Endpoint, server::Server};
+use super::Registry;
+use crate::config::{Config, ConfigError};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(5);
+
+/// Dropping this also ends the servers, but does not wait for them.
+pub struct Servers {
+    servers: Vec<Arc<Server>>,
+    tasks: TaskTracker,
+    stop: DropGuard,
+}
+
+impl Servers {
+    /// Waits a short while for each server's first answer. One that is down or slow is tried again in the
+    /// background, and its tools join `registry` when it answers.
+    pub async fn start(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
+        let mut servers = Vec::new();
+        for (name, section) in &config.file.mcp {
+            servers.push(Arc::new(Server::new(name, section, Endpoint::new(name, section, config)?)));
+        }
+        let catalog = Arc::new(Catalog::new(registry, config.file.mcp.keys()));
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        for server in &servers {
+            tasks.spawn(server.clone().supervise(catalog.clone(), stop.clone()));
+        }
+        tasks.close();
+        let this = Self { servers, tasks, stop: stop.drop_guard() };
+        let waits = this.servers.iter().map(|server| {
+            let wait = server.section.wait_secs.map_or(DEFAULT_WAIT, Duration::from_secs_f64);
+            tokio::time::timeout(wait, server.first_attempt())
+        });
+        join_all(waits).await;
+        Ok(this)
+    }
+
+    /// Each server's name, with what is wrong if it is not connected.
+    pub fn health(&self) -> impl Iterator<Item = (&str, Result<(), String>)> {
+        self.servers.iter().map(|server| (server.name.as_str(), server.health()))
+    }
+
+    /// Closes every connection, and returns once the servers that Errand started have gone.
+    pub async fn shutdown(&self) {
+        self.stop.token().cancel();
+        self.tasks.wait().await;
+    }
+}

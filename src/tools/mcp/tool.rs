@@ -1,0 +1,130 @@
+//! One tool of an MCP server: sends the call, and turns its content into text and artifacts.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rmcp::{
+    ServiceError,
+    model::{CallToolRequestParams, CallToolResult, ContentBlock, ErrorCode, ResourceContents, Tool as Listed},
+    transport::streamable_http_client::StreamableHttpError,
+};
+use serde_json::{Map, Value, json};
+
+use super::server::Server;
+use crate::{
+    domain::{Artifact, shorten},
+    tools::{About, Output, Tool, ToolContext, ToolError},
+};
+
+const MAX_DESCRIPTION_BYTES: usize = 2_000;
+/// Not SVG, which can hold scripts.
+const PICTURE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+pub struct McpTool {
+    /// What the model calls it.
+    pub name: String,
+    pub server: Arc<Server>,
+    pub listed: Listed,
+}
+
+impl Tool for McpTool {
+    type Args = Map<String, Value>;
+
+    fn about(&self) -> About {
+        let (section, hints) = (&self.server.section, self.listed.annotations.as_ref());
+        let hinted =
+            hints.is_some_and(|hints| hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true));
+        let description = self.listed.description.as_deref().or(self.listed.title.as_deref()).unwrap_or(&self.name);
+        About {
+            idempotent: section.idempotent.unwrap_or(hinted),
+            approval: section.approval,
+            strings_are_data: true,
+            timeout: section.timeout_secs.map(Duration::from_secs_f64),
+            source: Some(self.server.name.clone()),
+            ..About::with_effects(&self.name, shorten(description.trim(), MAX_DESCRIPTION_BYTES))
+        }
+    }
+
+    fn parameters(&self) -> Value {
+        let mut schema = Map::clone(&self.listed.input_schema);
+        schema.entry("type").or_insert(json!("object"));
+        schema.entry("properties").or_insert(json!({}));
+        schema.into()
+    }
+
+    async fn call(&self, _: &ToolContext<'_>, arguments: Self::Args) -> Result<Output, ToolError> {
+        let server = &self.server.name;
+        let request = CallToolRequestParams::new(self.listed.name.clone()).with_arguments(arguments);
+        // A server that was restarted turns away the old session, which costs the first attempt.
+        for _ in 0..2 {
+            let Some(session) = self.server.session().await else { break };
+            let error = match session.call_tool(request.clone()).await {
+                Ok(result) => return output(result),
+                Err(error) => error,
+            };
+            match &error {
+                _ if was_turned_away(&error) => self.server.replace(&session),
+                ServiceError::McpError(error) if error.code == ErrorCode::INVALID_PARAMS => {
+                    return Err(ToolError::Rejected(error.message.to_string()));
+                }
+                ServiceError::McpError(error) => return Err(ToolError::Failed(error.message.to_string())),
+                _ => {
+                    tracing::warn!(server, error = self.server.endpoint.describe(&error), "an MCP call got no answer");
+                    self.server.replace(&session);
+                    return Err(ToolError::OutcomeUnknown(format!("the MCP server {server} gave no clear answer")));
+                }
+            }
+        }
+        Err(ToolError::Failed(format!("the MCP server {server} can't be reached; the call was not made")))
+    }
+}
+
+/// Whether the call certainly did not reach the tool.
+fn was_turned_away(error: &ServiceError) -> bool {
+    // The reference servers answer an unknown session with this, where the specification has a 404.
+    const BAD_SESSION: ErrorCode = ErrorCode(-32000);
+    let cause: &(dyn Error + 'static) = match error {
+        ServiceError::McpError(error) => return error.code == BAD_SESSION && error.message.contains("session ID"),
+        ServiceError::TransportSend(error) => &*error.error,
+        _ => return false,
+    };
+    match cause.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => error.is_connect(),
+        Some(StreamableHttpError::UnexpectedServerResponse(reply)) => reply.starts_with("HTTP 4"),
+        Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => true,
+        _ => false,
+    }
+}
+
+fn output(result: CallToolResult) -> Result<Output, ToolError> {
+    let mut artifacts = Vec::new();
+    let mut attach = |media_type: &str, data: &str| match BASE64_STANDARD.decode(data) {
+        Ok(bytes) if PICTURE_TYPES.contains(&media_type) => {
+            artifacts.push(Artifact { media_type: media_type.to_owned(), bytes });
+            "[a picture is attached for the user]".to_owned()
+        }
+        _ => format!("[{media_type} content that can't be shown]"),
+    };
+    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
+    let structured = result.structured_content.filter(|_| !has_text).map(|value| value.to_string());
+    let blocks = result.content.into_iter().map(|block| match block {
+        ContentBlock::Text(content) => content.text,
+        ContentBlock::Image(image) => attach(&image.mime_type, &image.data),
+        ContentBlock::ResourceLink(link) => format!("{}: {}", link.name, link.uri),
+        ContentBlock::Resource(embedded) => match embedded.resource {
+            ResourceContents::TextResourceContents { text, .. } => text,
+            ResourceContents::BlobResourceContents { mime_type, blob, .. } => {
+                attach(mime_type.as_deref().unwrap_or("binary"), &blob)
+            }
+            _ => "[a resource that can't be shown]".to_owned(),
+        },
+        _ => "[content that can't be shown]".to_owned(),
+    });
+    let text = structured.into_iter().chain(blocks).collect::<Vec<_>>().join("\n");
+    match (result.is_error == Some(true), text.is_empty()) {
+        (true, true) => Err(ToolError::Failed("the tool failed without saying why".into())),
+        (true, false) => Err(ToolError::Failed(text)),
+        (false, true) => Ok("[done; the tool returned nothing]".to_owned().into()),
+        (false, false) => Ok(Output { text, artifacts, ..Output::default() }),
+    }
+}

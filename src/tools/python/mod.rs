@@ -1,0 +1,183 @@
+//! The `python` tool: real CPython, in a new confined process for each call.
+//!
+//! A [`Template`] process imports packages once and forks a [`Worker`] for each call. The worker confines itself
+//! by the [`policy`] before it is sent any code, so none of this needs Errand's own `main`.
+
+#[cfg_attr(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))), path = "no_policy.rs")]
+mod policy;
+mod template;
+mod worker;
+
+use std::{sync::Arc, time::Duration};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::{Mutex, Semaphore};
+
+use self::{template::Template, worker::Worker};
+use super::{About, Output, Tool, ToolContext, ToolError};
+use crate::config::{ConfigError, Env};
+
+/// Prints the attempts that were not refused. It reads nothing and connects nowhere.
+const SELF_TEST: &str = "
+import _socket, os
+for name, attempt in dict(files=lambda: os.open('/', os.O_RDONLY), sockets=_socket.socket, processes=os.fork).items():
+    try:
+        attempt()
+        print(name)
+    except PermissionError:
+        pass
+'confined'";
+
+/// What the template can import ahead of a call, and the words in code that call for it.
+const PRELOADS: [(&str, &[&str]); 5] = [
+    ("stdlib", &[""]),
+    ("sympy", &["sympy"]),
+    ("numpy", &["numpy"]),
+    ("pandas", &["pandas"]),
+    ("matplotlib", &["plot", "pylab", "seaborn", ".hist("]),
+];
+
+/// Why there is no `python` tool.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    /// This one stops start-up.
+    #[error(transparent)]
+    Setting(#[from] ConfigError),
+    #[error("{0}. Install Python 3.9 or later, or set ERRAND_PYTHON to the path that scripts/python-env prints")]
+    Interpreter(String),
+    #[error("code can't be confined here: {0}. Run Errand in its container, on Linux for x86-64 or aarch64")]
+    Sandbox(String),
+}
+
+/// How code is kept from the host's files. Seccomp and resource limits apply in both.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Sandbox {
+    /// It may read Python's own files.
+    Landlock,
+    /// It may open nothing, and has only the modules that were imported for it.
+    Sealed,
+}
+
+struct Settings {
+    interpreter: String,
+    /// The best that the kernel has, if unset.
+    sandbox: Option<Sandbox>,
+    cpu_seconds: u64,
+    memory_mib: u64,
+    concurrency: usize,
+}
+
+impl Settings {
+    fn read(env: &Env) -> Result<Self, ConfigError> {
+        Ok(Self {
+            interpreter: env.get("ERRAND_PYTHON").unwrap_or("python3").to_owned(),
+            sandbox: env.choice("ERRAND_PYTHON_SANDBOX")?,
+            cpu_seconds: env.number("ERRAND_PYTHON_CPU_SECS", 1..=3600)?.unwrap_or(5),
+            memory_mib: env.number("ERRAND_PYTHON_MEMORY_MIB", 128..=1 << 20)?.unwrap_or(1024),
+            concurrency: env.number("ERRAND_PYTHON_CONCURRENCY", 1..=256)?.unwrap_or(4),
+        })
+    }
+
+    /// Code that sleeps uses no CPU, and code that computes may have to share a core.
+    fn wall_time(&self) -> Duration {
+        Duration::from_secs(3 * self.cpu_seconds)
+    }
+}
+
+/// Clones share one template and one limit on calls.
+#[derive(Clone)]
+pub struct Python(Arc<Shared>);
+
+struct Shared {
+    settings: Settings,
+    sandbox: Sandbox,
+    packages: Vec<String>,
+    turns: Semaphore,
+    template: Mutex<Template>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PythonArgs {
+    code: String,
+}
+
+impl Python {
+    /// Starts the interpreter and checks that a worker is really confined.
+    pub async fn start(env: &Env) -> Result<Self, Unavailable> {
+        let settings = Settings::read(env)?;
+        let mut template = Template::start(&settings).await?;
+        let self_test = async { template.fork().await.map_err(cannot_start)?.run(SELF_TEST, &settings).await };
+        match self_test.await {
+            Ok(output) if output.text == "confined" => {}
+            Ok(output) => return Err(Unavailable::Sandbox(format!("the self-test reached {:?}", output.text))),
+            Err(error) => return Err(Unavailable::Sandbox(error.to_string())),
+        }
+        let (sandbox, packages) = (template.sandbox(), template.packages.clone());
+        let turns = Semaphore::new(settings.concurrency);
+        Ok(Self(Arc::new(Shared { settings, sandbox, packages, turns, template: Mutex::new(template) })))
+    }
+
+    pub fn sandbox(&self) -> Sandbox {
+        self.0.sandbox
+    }
+
+    /// Those of SymPy, NumPy, pandas and matplotlib that are installed.
+    pub fn packages(&self) -> &[String] {
+        &self.0.packages
+    }
+
+    /// Has a spare made ready, with SymPy, before the first call. It does not wait for it.
+    pub async fn warm_up(&self) {
+        let mut template = self.0.template.lock().await;
+        template.preload(preloads("sympy"));
+        template.keep_spare().await;
+    }
+
+    /// Ends the template and its workers.
+    pub async fn shutdown(&self) {
+        self.0.turns.close();
+        self.0.template.lock().await.stop().await;
+    }
+
+    async fn worker_for(&self, code: &str) -> Result<Worker, ToolError> {
+        let mut template = self.0.template.lock().await;
+        if template.has_ended() {
+            *template = Template::start(&self.0.settings).await.map_err(cannot_start)?;
+        }
+        template.preload(preloads(code));
+        let worker = template.fork().await.map_err(cannot_start)?;
+        template.keep_spare().await;
+        Ok(worker)
+    }
+}
+
+impl Tool for Python {
+    type Args = PythonArgs;
+
+    fn about(&self) -> About {
+        let packages =
+            if self.packages().is_empty() { "standard library only".into() } else { self.packages().join(", ") };
+        let plots = if packages.contains("matplotlib") { " Plots go to the user." } else { "" };
+        let description = format!(
+            "Run Python ({packages}). Returns prints and the last expression. No files, network or state between \
+             calls.{plots}"
+        );
+        About::read_only("python", description)
+    }
+
+    async fn call(&self, _: &ToolContext<'_>, PythonArgs { code }: PythonArgs) -> Result<Output, ToolError> {
+        let _turn = self.0.turns.acquire().await.map_err(|_| cannot_start("the service is stopping"))?;
+        self.worker_for(&code).await?.run(&code, &self.0.settings).await
+    }
+}
+
+fn preloads(code: &str) -> impl Iterator<Item = &'static str> {
+    PRELOADS.into_iter().filter(|(_, words)| words.iter().any(|word| code.contains(word))).map(|(name, _)| name)
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> ToolError {
+    ToolError::Failed(format!("Python could not be started: {cause}"))
+}

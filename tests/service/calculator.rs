@@ -1,0 +1,34 @@
+//! The calculator and the clock in a run. Their arithmetic and parsing are tested beside their code.
+
+use crate::support::{tools::obedient_model, *};
+
+#[tokio::test]
+async fn an_enormous_power_is_refused_and_the_next_sum_is_answered() {
+    let model = obedient_model().await;
+    let errand = Errand::with(&model).await;
+    let calculate = async |expression: &str| errand.use_tool("calculator", json!({"expression": expression})).await;
+    calculate("9**9**9**9").await.fails_with("too large");
+    calculate(&"(".repeat(5000)).await.fails_with("nested");
+    assert_eq!(calculate("48213 × 977").await.expect("ok"), "47104101");
+}
+
+#[tokio::test]
+async fn a_fraction_reaches_the_next_step_exactly() {
+    let step = |id, expression| {
+        json!({"id": id, "description": "Calculate.", "expected_output": "A number.",
+               "tool": "calculator", "arguments": {"expression": expression}})
+    };
+    let model = Provider::scripted([plans(json!([step(1, "1/3"), step(2, "2 / {{step.1}}")])), says("6")]).await;
+    let run = Errand::with(&model).await.call("Divide 2 by a third").await;
+    assert_eq!(column(&run["tool_calls"], "output"), json!(["0.333333333333333 (exactly 1/3)", "6"]));
+}
+
+#[tokio::test]
+async fn the_clock_needs_no_arguments() {
+    let model = obedient_model().await;
+    let before = jiff::Timestamp::now().as_second();
+    let called = Errand::with(&model).await.use_tool("clock", json!({})).await;
+    let reading: Value = serde_json::from_str(called.expect("ok")).unwrap();
+    let shown: jiff::Timestamp = reading["datetime"].as_str().unwrap().parse().unwrap();
+    assert!((before..=jiff::Timestamp::now().as_second()).contains(&shown.as_second()));
+}
