@@ -1,12 +1,14 @@
 //! Puts a reply together from its chunks. What its text means is for the reader to say.
 
-use std::{borrow::Cow, mem};
+use std::mem;
 
-use rand::distr::{Alphanumeric, SampleString};
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::chunk::{CallDelta, Chunk, Delta, filled};
+use super::{
+    calls::Calls,
+    chunk::{Chunk, Delta, filled},
+    mould::Mould,
+};
 use crate::{
     domain::{FailureKind, Finish, Usage},
     llm::{
@@ -46,15 +48,10 @@ pub struct Draft {
     /// The field that the reasoning came in, if the provider wants it back there.
     reasoning_field: Option<&'static str>,
     reasoning_details: Vec<Value>,
-    calls: Vec<OpenCall>,
+    calls: Calls,
     /// The lines so far of an event whose JSON takes several.
     unfinished: Vec<u8>,
-}
-
-struct OpenCall {
-    call: RawCall,
-    index: Option<i64>,
-    extra_content: Option<Value>,
+    mould: Mould,
 }
 
 /// All of a reply but its text.
@@ -83,12 +80,28 @@ impl Draft {
             self.phase = Phase::Closed;
         } else if !self.unfinished.is_empty() {
             self.unfinished.extend_from_slice(data);
+        } else if let Some(piece) = self.mould.text_of(data) {
+            self.heard();
+            text(piece);
         } else if data.starts_with(b"{") {
-            match serde_json::from_slice(data) {
-                Ok(chunk) => self.chunk(chunk, progress, text)?,
-                Err(error) if error.is_eof() => self.unfinished.extend_from_slice(data),
-                Err(_) => return Err(Failure::bad_reply()),
-            }
+            self.parse(data, progress, text)?;
+        }
+        Ok(())
+    }
+
+    fn parse(&mut self, data: &[u8], progress: &dyn Progress, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
+        let (deltas_before, mut place) = (self.deltas, None);
+        match serde_json::from_slice(data) {
+            Ok(chunk) => self.chunk(chunk, progress, &mut |piece: &str| {
+                place = Some((piece.as_ptr().addr(), piece.len()));
+                text(piece)
+            })?,
+            Err(error) if error.is_eof() => self.unfinished.extend_from_slice(data),
+            Err(_) => return Err(Failure::bad_reply()),
+        }
+        match place {
+            Some(place) if self.deltas == deltas_before + 1 => self.mould.cast(data, place),
+            _ => self.mould.clear(),
         }
         Ok(())
     }
@@ -188,14 +201,16 @@ impl Draft {
         }
         for call in delta.tool_calls.into_iter().flatten() {
             self.heard();
-            self.call(call);
+            self.calls.add(call);
         }
-        if let Some(extra_content) = delta.extra_content
-            && let Some(open) = self.calls.last_mut()
-        {
-            open.extra_content.get_or_insert(*extra_content);
+        if let Some(extra_content) = delta.extra_content {
+            self.calls.sign_latest(*extra_content);
         }
-        if self.calls.len().max(self.reasoning_details.len()) > MAX_PARTS { Err(Failure::bad_reply()) } else { Ok(()) }
+        if self.calls.count().max(self.reasoning_details.len()) > MAX_PARTS {
+            Err(Failure::bad_reply())
+        } else {
+            Ok(())
+        }
     }
 
     fn heard(&mut self) {
@@ -233,55 +248,13 @@ impl Draft {
         }
     }
 
-    /// Providers repeat an index, leave it out or leave the id out, so no one of them says which call a delta is for.
-    fn call(&mut self, delta: CallDelta) {
-        let function = delta.function.unwrap_or_default();
-        let (id, name) = (filled(&delta.id), filled(&function.name));
-        let arguments = function.arguments.map_or(Cow::Borrowed(""), |raw| {
-            serde_json::from_str::<String>(raw.get()).map_or(Cow::Borrowed(raw.get()), Cow::Owned)
-        });
-
-        let same_index = |open: &OpenCall| delta.index.is_none() || open.index.is_none() || open.index == delta.index;
-        let known = self.calls.iter().rposition(|open| same_index(open) && id.is_none_or(|id| open.call.id == id));
-        let follows_whole_call = |at: &usize| {
-            let before = &self.calls[*at].call;
-            let another_tool = name.is_some_and(|name| !before.name.is_empty() && name != before.name);
-            let starts_anew = name.is_some() && (id.is_none() || arguments.trim_start().starts_with('{'));
-            (another_tool && before.arguments.is_empty()) || (starts_anew && is_whole_object(&before.arguments))
-        };
-        let at = match known.filter(|at| !follows_whole_call(at)) {
-            Some(at) => at,
-            None if name.is_none() && id.is_none() && arguments.is_empty() && !self.calls.is_empty() => {
-                self.calls.len() - 1
-            }
-            None => {
-                let call = RawCall { id: id.unwrap_or_default().into(), name: String::new(), arguments: String::new() };
-                self.calls.push(OpenCall { call, index: delta.index, extra_content: None });
-                self.calls.len() - 1
-            }
-        };
-        let open = &mut self.calls[at];
-        if open.call.name.is_empty() {
-            open.call.name.push_str(name.unwrap_or_default());
-        }
-        open.call.arguments.push_str(&arguments);
-        open.extra_content = open.extra_content.take().or(delta.extra_content);
-    }
-
     /// A reply that never said that it was over is a failure, however whole it looks.
     pub fn end(&mut self, progress: &dyn Progress) -> Result<Ending, Failure> {
         if self.phase < Phase::Finished {
             return Err(Failure::bad_reply());
         }
         self.report_reasoning(progress);
-        let (mut calls, mut signatures) = (Vec::<RawCall>::new(), Map::new());
-        for OpenCall { mut call, extra_content, .. } in self.calls.drain(..) {
-            if call.id.is_empty() || calls.iter().any(|earlier| earlier.id == call.id) {
-                call.id = new_call_id();
-            }
-            signatures.extend(extra_content.map(|extra_content| (call.id.clone(), extra_content)));
-            calls.push(call);
-        }
+        let (calls, signatures) = mem::take(&mut self.calls).finish();
         let echo = if calls.is_empty() { None } else { self.echo(signatures) };
         let finish = if self.refusal.is_empty() { self.finish } else { Finish::Refusal };
         Ok(Ending { finish, refusal: mem::take(&mut self.refusal), calls, echo })
@@ -301,16 +274,6 @@ impl Draft {
     }
 }
 
-/// Nine letters and digits, which every provider accepts.
-pub fn new_call_id() -> String {
-    Alphanumeric.sample_string(&mut rand::rng(), 9)
-}
-
 fn is_length(reason: &str) -> bool {
     ["length", "max_tokens", "max_output_tokens"].iter().any(|known| reason.eq_ignore_ascii_case(known))
-}
-
-fn is_whole_object(arguments: &str) -> bool {
-    arguments == "null"
-        || (arguments.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(arguments).is_ok())
 }

@@ -2,15 +2,18 @@
 //!
 //! Requests are written from borrowed data, and a chunk of text is decoded without allocating.
 
+mod calls;
 mod chunk;
 mod draft;
 mod lines;
 mod messages;
+mod mould;
 mod request;
 #[cfg(test)]
 mod tests;
 
-pub use draft::{Draft, Ending, Phase, new_call_id};
+pub use calls::new_call_id;
+pub use draft::{Draft, Ending, Phase};
 pub use lines::Lines;
 pub use request::Request;
 

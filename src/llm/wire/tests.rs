@@ -76,6 +76,21 @@ fn no_prefix_of_a_stream_is_a_reply_before_it_says_that_it_is_over() {
 }
 
 #[test]
+fn a_chunk_that_only_looks_like_the_one_before_is_decoded_in_full() {
+    let deltas = [
+        json!({"content": "a"}),
+        json!({"content": "b"}),
+        json!({"content": "\"\n"}),
+        json!({"content": "c"}),
+        json!({"content": "d", "refusal": "No. "}),
+        json!({"content": "e", "refusal": "No. "}),
+    ];
+    let body = deltas.map(event).concat() + STOP;
+    let Decoded { text, ending, .. } = decode([body.as_bytes()]).unwrap();
+    assert_eq!((&*text, &*ending.refusal), ("ab\"\ncde", "No. No. "));
+}
+
+#[test]
 fn parallel_calls_stay_apart_however_they_are_numbered() {
     let function = |name, arguments| json!({"name": name, "arguments": arguments});
     let (a, b) = (function("f", r#"{"n":1}"#), function("f", r#"{"n":2}"#));
