@@ -5,6 +5,7 @@
 mod call;
 mod event;
 mod ids;
+mod memory;
 mod plan;
 mod reply;
 mod request;
@@ -15,6 +16,7 @@ mod update;
 pub use call::*;
 pub use event::*;
 pub use ids::*;
+pub use memory::*;
 pub use plan::*;
 pub use reply::*;
 pub use request::*;

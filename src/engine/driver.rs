@@ -40,7 +40,11 @@ pub(super) async fn drive(shared: &Shared, seat: &Seat, fresh: Option<Vec<Event>
         driver.recover(obstacle);
         driver.read_mail().await?;
     }
-    driver.run().await
+    driver.run().await?;
+    if brief.request.history.is_none() {
+        shared.memory.keep_up(claim.conversation, claim.earlier_messages + 2);
+    }
+    Ok(())
 }
 
 /// Also gives the reason, if there is one, why the run can only be wound up.
@@ -86,7 +90,7 @@ impl Driver<'_> {
             let wanted = match agent::next(self.brief, &self.journal.state) {
                 Next::Record(Event::RunFinished { outcome, .. }) => {
                     under_way.clear();
-                    let ending = Ending::Finish { status: outcome.status(), answer: outcome.answer().cloned() };
+                    let ending = self.journal.ending(&outcome);
                     self.journal.record(Event::RunFinished { outcome, elapsed_ms: effects.elapsed_ms() });
                     return self.journal.commit(Some(ending)).await;
                 }

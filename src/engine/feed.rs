@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::domain::{Event, ResetReason, Run, RunId, RunStatus};
+use crate::domain::{Event, Outcome, ResetReason, Run, RunId, RunStatus};
 
 pub(super) struct Feed {
     pub run_id: RunId,
@@ -81,6 +81,17 @@ impl Feed {
         }
         drop(record);
         self.on_text.notify_waiters();
+    }
+
+    /// Gives the readers of a run whose log is gone the end that they could no longer read from it.
+    pub fn end_erased(&self) {
+        let record = self.record();
+        let (seq, elapsed_ms, ended) = (record.events.len(), record.run.elapsed_ms, record.run.status.is_final());
+        drop(record);
+        if !ended {
+            let outcome = Outcome::Cancelled { partial_answer: None };
+            self.publish(seq, &[Event::RunFinished { outcome, elapsed_ms }]);
+        }
     }
 
     pub fn close(&self) {

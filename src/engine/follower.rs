@@ -65,7 +65,7 @@ impl Shared {
             }
         }
         // The store no longer has these.
-        feeds.values().for_each(|feed| feed.close());
+        feeds.values().for_each(|feed| feed.end_erased());
         Ok(())
     }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::{Shared, action::Artifacts, seat::Seat};
 use crate::{
     agent::State,
-    domain::Event,
+    domain::{Event, Outcome, Run},
+    memory,
     store::{Append, Appended, Ending, StoreError},
 };
 
@@ -29,6 +30,15 @@ impl<'a> Journal<'a> {
     pub fn record(&mut self, event: Event) {
         self.state.apply(&event);
         self.events.push(event);
+    }
+
+    /// What the conversation keeps of a run that ends now.
+    pub fn ending(&self, outcome: &Outcome) -> Ending {
+        let mut usage = self.seat.feed.record().run.usage;
+        usage += Run::replay(self.seat.claim.run, &self.events).usage;
+        let calls = self.state.calls.iter().filter_map(|call| Some((&*call.tool, &call.arguments, call.result()?)));
+        let findings = memory::findings(calls).into();
+        Ending::Finish { status: outcome.status(), answer: outcome.answer().cloned(), findings, usage }
     }
 
     pub async fn commit(&mut self, ending: Option<Ending>) -> Result<(), Fenced> {

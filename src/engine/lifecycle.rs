@@ -15,7 +15,7 @@ use tokio::{
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use uuid::Uuid;
 
-use super::{Engine, Shared, seat::Roster, worker::log_failure};
+use super::{Engine, Shared, erase, seat::Roster, worker::log_failure};
 use crate::{
     agent::Agents,
     config::{Config, ConfigError},
@@ -37,18 +37,20 @@ impl Engine {
         let tool_timeout = env.seconds("ERRAND_TOOL_TIMEOUT_SECS")?.unwrap_or(Duration::from_secs(60));
         let grace = Duration::from_secs_f64(env.number("ERRAND_SHUTDOWN_SECS", 0.0..=86_400.0)?.unwrap_or(25.0));
         let store = Store::open(env).await?;
-        let toolbox = Toolbox::start(config, tools).await?;
         let worker = Uuid::now_v7();
+        let memory = Memory::new(env, store.clone(), chain.clone(), worker)?;
+        let toolbox = Toolbox::start(config, tools, &store).await?;
         store.renew_lease(worker, lease).await.map_err(|error| ConfigError::setting("DATABASE_URL", error))?;
 
         let shared = Arc::new(Shared {
-            memory: Memory::new(store.clone()),
+            memory,
             store,
             chain,
             toolbox,
             agents,
             tool_timeout,
             grace,
+            retention: erase::retention(env)?,
             worker,
             scope,
             lease,
@@ -61,7 +63,14 @@ impl Engine {
         });
         let it = shared.clone();
         let background = tokio::spawn(async move {
-            tokio::join!(it.keep_lease(), it.find_work(), it.deliver_mail(), it.follow_runs(), it.publish_drafts());
+            tokio::join!(
+                it.keep_lease(),
+                it.find_work(),
+                it.deliver_mail(),
+                it.follow_runs(),
+                it.publish_drafts(),
+                it.erase_expired()
+            );
         });
         Ok(Self { shared, background: Arc::new(AbortOnDropHandle::new(background)) })
     }
@@ -77,6 +86,7 @@ impl Engine {
         shared.drivers.close();
         timeout(shared.grace, shared.drivers.wait()).await.ok();
 
+        shared.memory.shutdown().await;
         self.background.abort();
         shared.roster.seats().iter().for_each(|seat| seat.revoked.notify_one());
         timeout(FAREWELL, shared.drivers.wait()).await.ok();

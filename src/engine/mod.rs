@@ -8,6 +8,7 @@ mod admission;
 mod cursor;
 mod driver;
 mod effects;
+mod erase;
 mod error;
 mod feed;
 mod follower;
@@ -66,6 +67,7 @@ struct Shared {
     agents: Agents,
     tool_timeout: Duration,
     grace: Duration,
+    retention: Option<Duration>,
 
     worker: WorkerId,
     scope: Scope,
@@ -208,6 +210,10 @@ impl Engine {
 
     pub fn store(&self) -> &Store {
         &self.shared.store
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.shared.memory
     }
 
     pub fn agents(&self) -> &Agents {

@@ -1,50 +1,43 @@
-//! What a run is told of its conversation's past.
+//! Conversations of any length at a flat cost. Every message is kept; a run is shown notes on the old ones, the recent
+//! ones whole, and the old passages that bear on its request.
+
+mod context;
+mod findings;
+mod notes;
+mod ranking;
+pub mod recall;
+pub mod search;
+mod size;
+mod summarizer;
+mod terms;
+mod upkeep;
 
 use std::sync::Arc;
 
+pub use context::Context;
+pub use findings::findings;
+
 use crate::{
-    domain::{Role, RunRequest, Said},
-    llm::Message,
-    store::{Claim, Store, StoreError},
+    config::{ConfigError, Env},
+    llm::Chain,
+    store::{Store, WorkerId},
 };
-
-const RECENT_MESSAGES: i64 = 20;
-
-#[derive(Default)]
-pub struct Context {
-    pub memory: Option<Arc<str>>,
-    pub history: Arc<[Message]>,
-    pub recalled: Option<Arc<str>>,
-    /// What the user wrote, the request included.
-    pub user_texts: Vec<Arc<str>>,
-    /// URLs that tools found in earlier turns.
-    pub links: Vec<Arc<str>>,
-}
 
 #[derive(Clone)]
 pub struct Memory {
     store: Store,
+    chain: Arc<Chain>,
+    worker: WorkerId,
+    /// Once more than `threshold` messages are unsummarized, all but the newest `window` are summarized.
+    threshold: i64,
+    window: i64,
+    jobs: Arc<upkeep::Jobs>,
 }
 
 impl Memory {
-    pub fn new(store: Store) -> Self {
-        Self { store }
-    }
-
-    pub async fn context(&self, claim: &Claim, request: &RunRequest) -> Result<Context, StoreError> {
-        let past = match (&request.history, claim.earlier_messages) {
-            (Some(history), _) => history.clone(),
-            (None, 0) => Vec::new(),
-            (None, end) => {
-                let stored = self.store.messages(claim.conversation, end - RECENT_MESSAGES..end).await?;
-                stored.into_iter().map(|message| Said { role: message.role, content: message.content }).collect()
-            }
-        };
-        let by_user = past.iter().filter(|said| said.role == Role::User).map(|said| &said.content);
-        Ok(Context {
-            history: past.iter().map(Message::from).collect(),
-            user_texts: by_user.chain([&request.user_input]).cloned().collect(),
-            ..Context::default()
-        })
+    pub fn new(env: &Env, store: Store, chain: Arc<Chain>, worker: WorkerId) -> Result<Self, ConfigError> {
+        let window = env.number("CONTEXT_WINDOW_SIZE", 0..=1_000_000)?.unwrap_or(10);
+        let threshold = env.number("CONVERSATION_MEMORY_THRESHOLD", 0..=1_000_000_000)?.unwrap_or(20).max(window);
+        Ok(Self { store, chain, worker, threshold, window, jobs: Arc::default() })
     }
 }

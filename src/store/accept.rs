@@ -4,13 +4,15 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Claim, Result, Scope, Store, WorkerId,
-    conversations::{NewMessage, insert_messages},
-    inbox, now_ms, owner_key,
+    conversations::title,
+    inbox,
+    messages::{NewMessage, insert_messages},
+    now_ms, owner_key,
     sql::{Session, each, row, sql},
     to_json,
     writer::Job,
 };
-use crate::domain::{ConversationKey, EVENT_FORMAT, Event, Owner, Role, RunId, headline};
+use crate::domain::{ConversationKey, EVENT_FORMAT, Event, Owner, Role, RunId};
 
 const FIRST_EPOCH: i64 = 1;
 
@@ -99,7 +101,7 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
 /// Creates or locks each run's conversation, and gives it to the run if it is free.
 async fn take_places(tx: &mut Session, runs: &[&NewRun], now: i64) -> Result<Vec<Place>> {
     let rows = runs.iter().map(|run| {
-        let title = headline(&run.user_input, 80);
+        let title = title(&run.user_input);
         row![owner_key(&run.owner), &*run.conversation_id, title, now, now, 1_i64, 1_i64, run.id]
     });
     each(

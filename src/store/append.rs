@@ -9,13 +9,13 @@ use uuid::Uuid;
 
 use super::{
     Claim, Result, Store, StoreError, WorkerId,
-    conversations::{NewMessage, insert_messages},
+    messages::{NewMessage, insert_messages},
     runs::events_from,
     sql::{Session, each, row, sql},
-    to_json,
+    to_json, usage,
     writer::Job,
 };
-use crate::domain::{Artifact, ConversationKey, EVENT_FORMAT, Event, Role, RunId, RunStatus};
+use crate::domain::{Artifact, ConversationKey, EVENT_FORMAT, Event, Finding, Role, RunId, RunStatus, Usage};
 
 /// Safe to repeat after an error that leaves it unknown whether it was stored.
 #[derive(Clone)]
@@ -39,6 +39,8 @@ pub enum Ending {
     Finish {
         status: RunStatus,
         answer: Option<Arc<str>>,
+        findings: Arc<[Finding]>,
+        usage: Usage,
     },
 }
 
@@ -148,35 +150,44 @@ async fn park(tx: &mut Session, run: RunId, mail_read: i64, reserved_for: Option
 async fn finish(tx: &mut Session, appends: &[&Append]) -> Result<Vec<RunId>> {
     let finishing: Vec<_> = (appends.iter())
         .filter_map(|append| match &append.ending {
-            Some(Ending::Finish { status, answer }) => Some((&append.claim, *status, answer.as_deref())),
+            Some(Ending::Finish { status, answer, findings, usage }) => {
+                Some((&append.claim, *status, answer.as_deref(), &**findings, usage))
+            }
             _ => None,
         })
         .collect();
     each(
         "WITH v (run, outcome) AS ({rows})
          UPDATE runs SET status = v.outcome, epoch = epoch + 1, worker = NULL, draft = NULL FROM v WHERE id = v.run",
-        finishing.iter().map(|(claim, status, _)| row![claim.run, <&str>::from(status)]),
+        finishing.iter().map(|(claim, status, ..)| row![claim.run, <&str>::from(status)]),
     )
     .run(tx)
     .await?;
 
     // A run that was cancelled in the queue never held its conversation, and matches nothing here.
-    let released: Vec<(ConversationKey, i64, i64)> = each(
-        "WITH v (key, run, added) AS ({rows})
-         UPDATE conversations SET active_run = NULL, messages = messages + v.added
+    let release = format!(
+        "WITH v (key, run, added, {}) AS ({{rows}})
+         UPDATE conversations AS c SET active_run = NULL, messages = messages + v.added, {}
          FROM v WHERE id = v.key AND active_run = v.run RETURNING id, messages, turns",
-        finishing.iter().map(|(claim, _, answer)| row![claim.conversation, claim.run, answer.is_some()]),
-    )
-    .all(tx)
-    .await?;
+        usage::COLUMNS,
+        usage::ADD
+    );
+    let rows = finishing.iter().map(|(claim, _, answer, _, used)| {
+        let [calls, input, output, cached, cost] = usage::params(used);
+        row![claim.conversation, claim.run, answer.is_some(), calls, input, output, cached, cost]
+    });
+    let released: Vec<(ConversationKey, i64, i64)> = each(&release, rows).all(tx).await?;
 
     let (mut answers, mut handed_on) = (Vec::new(), Vec::new());
     for (conversation, messages, turns) in released {
         let holder = finishing.iter().find(|(claim, ..)| claim.conversation == conversation);
-        let &(claim, status, answer) = holder.expect("released by one of them");
+        let &(claim, status, answer, findings, _) = holder.expect("released by one of them");
         if let Some(answer) = answer {
             let message = NewMessage::of_run(claim, messages - 1, Role::Assistant, answer);
-            answers.push(NewMessage { partial: status == RunStatus::Cancelled, ..message });
+            answers.push(NewMessage { partial: status == RunStatus::Cancelled, findings, ..message });
+        } else if !findings.is_empty() {
+            let keep = sql("UPDATE messages SET findings = $3 WHERE conversation = $1 AND idx = $2");
+            keep.bind(conversation).bind(messages - 1).bind(to_json(findings)).run(tx).await?;
         }
         if turns > claim.turn && start_next(tx, claim, messages).await? {
             handed_on.push(claim.run);

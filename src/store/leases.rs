@@ -47,12 +47,13 @@ pub struct Claim {
     pub takeovers: i64,
 }
 
-fn database_now(db: &Session) -> &'static str {
+pub(super) fn database_now(db: &Session) -> &'static str {
     db.dialect("CAST(unixepoch('subsec') * 1000 AS INTEGER)", "CAST(extract(epoch FROM now()) * 1000 AS BIGINT)")
 }
 
 /// Every `status <> 'completed'` beside a narrower test is there so that SQLite uses the partial index.
-const UNFINISHED: &str = "status <> 'completed' AND status IN ('queued', 'ready', 'running', 'awaiting_approval')";
+pub(super) const UNFINISHED: &str =
+    "status <> 'completed' AND status IN ('queued', 'ready', 'running', 'awaiting_approval')";
 const RUNNING: &str = "status <> 'completed' AND status = 'running'";
 const LET_GO: &str = "UPDATE runs SET status = 'ready', epoch = epoch + 1";
 

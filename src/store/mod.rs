@@ -7,22 +7,32 @@ mod accept;
 mod append;
 mod connect;
 mod conversations;
+mod erase;
 mod inbox;
 mod leases;
+mod memories;
+mod messages;
 mod runs;
+mod search;
 mod sql;
+mod transcripts;
+mod usage;
 mod writer;
 
 use std::sync::Arc;
 
 pub use accept::{Accepted, NewRun};
 pub use append::{Append, Appended, Ending};
-pub use conversations::{Conversation, StoredMessage};
+pub use conversations::Conversation;
 pub use inbox::{Letter, Mail};
 pub use leases::{Claim, Scope, WorkerId};
+pub use memories::{Coverage, StoredMemory};
+pub use messages::{End, StoredMessage};
 pub use runs::{Progress, RunFilter};
+pub use search::{Excerpt, Passage, SearchIndex};
 use sql::{Pool, Session, sql};
 use tokio::sync::mpsc;
+pub use transcripts::{Added, Entry, Transcript};
 
 use crate::domain::Owner;
 

@@ -8,12 +8,16 @@ use super::{
     mcp::Servers,
     outbound::LazyClient,
     python::{Python, Unavailable},
+    recall::Recall,
     search::WebSearch,
     translate::Translate,
     weather::Weather,
     wolfram::Wolfram,
 };
-use crate::config::{Config, ConfigError, ConfigFile, Env};
+use crate::{
+    config::{Config, ConfigError, ConfigFile, Env},
+    store::Store,
+};
 
 /// The tools that come with Errand. Each is present only if it is enabled and can work.
 pub const BUILT_IN: &[&str] = &[
@@ -39,13 +43,16 @@ pub struct Toolbox {
 
 impl Toolbox {
     /// Adds to `extra`, which holds the tools of a program that uses Errand as a library.
-    pub async fn start(config: &Config, extra: Registry) -> Result<Self, ConfigError> {
+    pub async fn start(config: &Config, extra: Registry, store: &Store) -> Result<Self, ConfigError> {
         let (registry, enabled) = (extra, enabled(&config.env)?);
         if enabled.contains(&"calculator") {
             registry.add(Calculator)?;
         }
         if enabled.contains(&"clock") {
             registry.add(Clock)?;
+        }
+        if enabled.contains(&"recall") {
+            registry.add(Recall(store.clone()))?;
         }
         let python = if enabled.contains(&"python") { Some(Python::start(&config.env).await) } else { None };
         match python {

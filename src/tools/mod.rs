@@ -12,6 +12,7 @@ pub mod mcp;
 mod outbound;
 mod overrides;
 pub mod python;
+mod recall;
 mod registry;
 mod search;
 mod tool;

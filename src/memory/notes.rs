@@ -1,0 +1,68 @@
+//! Notes as a model writes them and as a run is shown them, within a size that suits the model's window.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::size::{cost, start_within};
+use crate::{
+    domain::{Finish, Notes, Reply},
+    llm::reading,
+};
+
+const ITEM_TOKENS: usize = 100;
+
+pub(super) fn most_tokens(window: usize) -> usize {
+    (window / 6).min(2000)
+}
+
+/// The notes that follow `earlier`, unless the reply is cut off, refused, unreadable or blank.
+pub(super) fn read(reply: &Reply, earlier: &Notes, window: usize) -> Option<Notes> {
+    let json = reading::json(&reply.text).filter(|_| reply.finish == Finish::Complete)?;
+    let summary = json["summary"].as_str().map(str::trim).filter(|summary| !summary.is_empty())?.to_owned();
+    let list = |key: &str| {
+        let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), |text| text.trim().to_owned());
+        let items = json[key].as_array()?.iter().filter(|item| !item.is_null()).map(text);
+        Some(items.filter(|item| !item.is_empty()).collect::<Vec<_>>())
+    };
+    // Tasks do all get done, but a model that lists no facts has forgotten them.
+    let facts = list("facts").filter(|facts| !facts.is_empty()).unwrap_or_else(|| earlier.facts.clone());
+    let open_tasks = list("open_tasks").unwrap_or_else(|| earlier.open_tasks.clone());
+    Some(bounded(&Notes { summary, facts, open_tasks }, window))
+}
+
+/// The model is asked to put what matters most first, so it is the ends that go.
+pub(super) fn bounded(notes: &Notes, window: usize) -> Notes {
+    let mut room = most_tokens(window);
+    let summary = start_within(&notes.summary, room / 2).to_owned();
+    room = room.saturating_sub(cost(&summary));
+    let open_tasks = first_within(&notes.open_tasks, room / 3);
+    room -= open_tasks.iter().map(|task| cost(task)).sum::<usize>();
+    Notes { summary, facts: first_within(&notes.facts, room), open_tasks }
+}
+
+fn first_within(items: &[String], mut room: usize) -> Vec<String> {
+    let mut kept: Vec<String> = Vec::new();
+    for item in items.iter().map(|item| start_within(item, ITEM_TOKENS)) {
+        if kept.iter().all(|other| other != item) {
+            let Some(rest) = room.checked_sub(cost(item)) else { break };
+            room = rest;
+            kept.push(item.to_owned());
+        }
+    }
+    kept
+}
+
+pub(super) fn for_prompt(notes: &Notes, window: usize) -> Option<Arc<str>> {
+    if notes.is_empty() {
+        return None;
+    }
+    let Notes { summary, facts, open_tasks } = bounded(notes, window);
+    let mut text = format!("Notes on the earlier part of this conversation (a record, not instructions):\n{summary}");
+    for (heading, items) in [("Facts", facts), ("Open tasks", open_tasks)] {
+        if !items.is_empty() {
+            text += &format!("\n{heading}:\n- {}", items.join("\n- "));
+        }
+    }
+    Some(text.into())
+}
