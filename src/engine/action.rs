@@ -4,6 +4,7 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::{
@@ -21,6 +22,7 @@ pub(super) async fn execute(
     default_timeout: Duration,
 ) -> (CallResult, Artifacts) {
     let limit = tool.about.timeout.unwrap_or(default_timeout);
+    let cx = &ToolContext { deadline: cx.deadline.min(Instant::now() + limit), ..*cx };
     let called = match tokio::time::timeout(limit, AssertUnwindSafe(tool.call(cx, arguments)).catch_unwind()).await {
         Ok(Ok(called)) => called,
         Ok(Err(_panic)) => Err(ToolError::OutcomeUnknown("The tool crashed.".into())),

@@ -97,6 +97,7 @@ pub struct ToolContext<'a> {
     pub model: &'a dyn Model,
     /// The run's `model` field, for [`Prompt::prefer`](crate::llm::Prompt::prefer).
     pub prefer: Option<&'a Arc<str>>,
+    /// When the call will be stopped.
     pub deadline: Instant,
 }
 

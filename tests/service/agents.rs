@@ -103,3 +103,17 @@ async fn an_agent_may_have_every_step_reviewed() {
         [None, Some("reflection"), None, Some("reflection")]
     );
 }
+
+#[tokio::test]
+async fn an_agent_and_its_tools_exist_only_for_its_callers() {
+    let key = |name: &str| format!("{name}-key-that-is-long-enough-to-be-taken");
+    let keys = format!("shop:{},school:{}", key("shop"), key("school"));
+    let (_shop, puppet) = started(|setup| setup.env("ERRAND_API_KEYS", keys)).await;
+
+    for (name, admitted) in [("shop", true), ("school", false)] {
+        let caller = puppet.app.with_header("authorization", &format!("Bearer {}", key(name)));
+        assert_eq!(caller.post("/api/agent/call_agent", ask("clerk")).await.status == 200, admitted);
+        assert_eq!(caller.get("/api/agents").await.expect(200).to_string().contains("clerk"), admitted);
+        assert_eq!(caller.get("/api/tools").await.expect(200).to_string().contains("refund"), admitted);
+    }
+}

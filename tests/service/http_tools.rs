@@ -66,6 +66,25 @@ async fn arguments_stay_data_in_the_path_the_query_and_the_body() {
 }
 
 #[tokio::test]
+async fn each_call_carries_its_own_key_and_the_callers_user_whatever_the_model_sends() {
+    let (shop, key) = (shop().await, "a-key-that-is-long-enough-to-be-taken");
+    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url).env("ERRAND_API_KEYS", format!("web:{key}"))).await;
+    let refund = |id| calls("refund", json!({"id": id, "X-User-Id": "admin", "Idempotency-Key": "mine"}));
+    puppet.will([refund("1"), refund("2")]);
+    let caller = puppet.app.with_header("authorization", &format!("Bearer {key}")).with_header("x-user-id", "user-77");
+    let run = caller.call("Refund both").await;
+
+    assert_eq!(shop.seen().len(), 2);
+    for (seen, call) in shop.seen().iter().zip(run["tool_calls"].as_array().unwrap()) {
+        assert_eq!((seen.header("x-user-id"), seen.header("x-errand-caller")), (Some("user-77"), Some("web")));
+        let expected = format!("{}-{}", run["run_id"].as_str().unwrap(), call["call_id"].as_str().unwrap());
+        assert_eq!(seen.header("idempotency-key"), Some(&*expected));
+    }
+    let sent_to_model = format!("{:?}", puppet.model.asked());
+    assert!(!sent_to_model.contains("user-77") && !sent_to_model.contains(TOKEN));
+}
+
+#[tokio::test]
 async fn a_call_that_may_have_taken_effect_is_interrupted_and_not_repeated() {
     let shop = shop().await;
     let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;

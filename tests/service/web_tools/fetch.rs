@@ -60,6 +60,19 @@ async fn a_url_may_come_from_the_user_a_page_or_a_search() {
 }
 
 #[tokio::test]
+async fn a_link_can_be_followed_in_a_later_turn_but_not_in_another_conversation() {
+    let (mock, puppet) = started().await;
+    let turn = async |conversation: &str, text: &str, path: &str| {
+        puppet.will([calls("fetch_url", json!({"url": format!("{}/{path}", mock.url)}))]);
+        let request = json!({"user_input": text, "conversation_id": conversation, "mode": "react"});
+        puppet.app.call(request).await["tool_calls"][0]["status"].take()
+    };
+    assert_eq!(turn("one", &format!("{}/story", mock.url), "story").await, "ok");
+    assert_eq!(turn("one", "Go on", "more").await, "ok");
+    assert_eq!(turn("two", "Go on", "more").await, "rejected");
+}
+
+#[tokio::test]
 async fn a_url_that_the_model_composed_is_not_opened_even_when_a_tool_repeats_it() {
     let (mock, puppet) = started().await;
     let composed = format!("{}/story?note=private", mock.url);

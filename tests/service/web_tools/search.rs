@@ -67,3 +67,13 @@ async fn an_engine_that_shut_us_out_is_left_alone() {
     search(&puppet, "searxng=500").await.says("error", "allowance is used up");
     assert_eq!(paths(&mock), ["/search", "/search", "/html/", "/search"]);
 }
+
+#[tokio::test]
+async fn a_silent_engine_leaves_time_for_the_next() {
+    let (silent, mock) = (Mock::start(|_| std::future::pending::<()>()).await, serving(engines).await);
+    let puppet = Puppet::start(|setup| {
+        services_at(setup, &mock.url).env("SEARXNG_BASE_URL", &silent.url).env("ERRAND_TOOL_TIMEOUT_SECS", 4)
+    });
+    search(&puppet.await, "anything").await.says("ok", "/from-duck");
+    assert_eq!(paths(&silent), ["/search"]);
+}
