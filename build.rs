@@ -1,4 +1,6 @@
 fn main() {
     // `sqlx::migrate!` embeds the files that exist, and would not notice a new one.
     println!("cargo:rerun-if-changed=migrations");
+    // Nor would the embedded console.
+    println!("cargo:rerun-if-changed=src/http/console");
 }

@@ -3,6 +3,7 @@
 mod access;
 mod auth;
 mod catalog;
+mod console;
 mod conversations;
 mod cors;
 mod events_token;
@@ -53,6 +54,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(runs::routes())
         .merge(conversations::routes())
         .merge(catalog::routes())
+        .merge(console::routes())
         .merge(health::routes())
         .merge(openapi::routes())
 }

@@ -8,6 +8,7 @@ mod approvals;
 mod ask;
 mod calculator;
 mod config;
+mod console;
 mod crashes;
 mod eval;
 mod http_tools;

@@ -1,0 +1,84 @@
+// The parts of the API's replies that the console reads. Only the type checker loads this file.
+
+/**
+ * @typedef {object} Run
+ * @property {string} run_id
+ * @property {string} conversation_id
+ * @property {string} user_input
+ * @property {"queued" | "running" | "awaiting_approval" | "completed" | "failed" | "cancelled"} status
+ * @property {string | null} stop_reason
+ * @property {string | null} answer
+ * @property {string | null} provider
+ * @property {string | null} model
+ * @property {Plan[]} plans
+ * @property {ToolCall[]} tool_calls
+ * @property {{model_calls: number, input_tokens: number, output_tokens: number, cost_usd: number | null}} usage
+ * @property {{detail: string} | null} error
+ * @property {number} elapsed_ms
+ * @property {string} events_url
+ */
+
+/** @typedef {{goal: string, summary: string, steps: Step[]}} Plan */
+
+/**
+ * @typedef {object} Step
+ * @property {number} id
+ * @property {string} description
+ * @property {string} expected_output
+ * @property {number[]} depends_on
+ * @property {string | null} tool
+ */
+
+/**
+ * @typedef {object} Review
+ * @property {string} status
+ * @property {number} score
+ * @property {string} summary
+ * @property {{description: string, severity: string}[]} issues
+ * @property {{action: string, description: string}[]} corrections
+ */
+
+/**
+ * @typedef {object} ToolCall
+ * @property {string} call_id
+ * @property {number | null} step_id
+ * @property {string} tool
+ * @property {Record<string, unknown>} arguments
+ * @property {string} status
+ * @property {string | null} output
+ * @property {{artifact_id: string}[]} artifacts
+ */
+
+/**
+ * @typedef {{type: "thought", text: string}
+ *   | {type: "token", text: string}
+ *   | {type: "answer_reset"}
+ *   | {type: "plan"} & Plan
+ *   | {type: "step_started", step_id: number, attempt: number}
+ *   | {type: "reflection", step_id: number | null} & Review
+ *   | {type: "step_finished", step_id: number, status: string, result: string | null}
+ *   | {type: "tool_call" | "approval_required" | "tool_result"} & ToolCall
+ *   | {type: "provider_failed", provider: string, kind: string}
+ *   | {type: "run_finished", run: Run}} Update
+ */
+
+/**
+ * @typedef {object} Conversation
+ * @property {string} conversation_id
+ * @property {string} title
+ * @property {number} message_count
+ * @property {string | null} active_run_id
+ * @property {string} updated_at
+ */
+
+/** @typedef {{index: number, role: "user" | "assistant", content: string, run_id: string | null}} Message */
+/** @typedef {{summary: string | null, facts: string[], open_tasks: string[]}} Memory */
+/** @typedef {{name: string, model: string, status: string, detail: string | null, retry_in_secs: number | null}} Provider */
+/** @typedef {{name: string, description: string, tools: string[]}} Agent */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next_cursor: string | null}} Page
+ */
+
+export {};
