@@ -43,7 +43,10 @@ async fn the_packages_solve_and_analyse() {
 async fn each_figure_can_be_downloaded_once() {
     let cases = [
         ("plt.plot([1, 4, 9]); plt.title('Squares', weight='bold'); plt.xlabel('$x^2$')", 1),
-        ("plt.bar(['a'], [1]); plt.savefig('chart.png', dpi=300); plt.show()", 1),
+        (
+            "plt.title('$\\\\sum \\\\alpha$', size=19); plt.bar(['a'], [1]); plt.savefig('chart.png', dpi=300); plt.show()",
+            1,
+        ),
         ("plt.plot([1]); plt.savefig('a.svg'); plt.close(); plt.plot([2]); plt.show(); plt.plot([3])", 3),
         ("import pandas; pandas.DataFrame({'a': [1, 2]}).plot()", 1),
     ];

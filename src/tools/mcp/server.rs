@@ -58,11 +58,7 @@ impl Server {
     /// The open session. If there is none, this waits for one more attempt.
     pub async fn session(&self) -> Option<Arc<Session>> {
         self.state.send_if_modified(|state| {
-            let is_lost = match state {
-                State::Up(session) => session.is_transport_closed(),
-                State::Down(_) => true,
-                State::Connecting => false,
-            };
+            let is_lost = !matches!(state, State::Up(session) if !session.is_transport_closed());
             if is_lost {
                 *state = State::Connecting;
                 self.wanted.notify_one();

@@ -38,9 +38,9 @@ COMMON_MODULES = "collections datetime decimal fractions itertools json math ran
 # A sealed worker can't open a file, so it has only what was imported before.
 SEALED_MODULES = """_strptime array ast base64 bisect calendar cmath colorsys contextlib copy csv dataclasses difflib
     encodings.ascii encodings.cp1252 encodings.idna encodings.latin_1 encodings.unicode_escape encodings.utf_16
-    encodings.utf_8_sig enum fnmatch functools graphlib gzip hashlib heapq hmac html html.parser ipaddress operator
-    pathlib pprint queue secrets shlex string struct textwrap timeit tomllib typing unicodedata urllib.parse uuid
-    xml.etree.ElementTree zlib"""
+    encodings.utf_8_sig enum fnmatch functools graphlib gzip hashlib heapq hmac html html.parser importlib.metadata
+    ipaddress operator pathlib pprint queue secrets shlex string struct textwrap timeit tomllib typing
+    unicodedata urllib.parse uuid xml.etree.ElementTree zlib"""
 # Parts of the names of modules that are for a package's own developers, a screen or another program.
 UNWANTED = "test bench example __main__ distutils f2py pyinstaller pyglet clipboard numba autolev antlr"
 # Using a package once loads what it would otherwise import in every worker.
@@ -48,14 +48,10 @@ REHEARSALS = {
     "sympy": "from sympy import *; x = Symbol('x'); str(solve(x**2 - 2)); integrate(x * exp(x)); simplify(sin(x) / x)",
     "numpy": "import numpy.fft, numpy.linalg, numpy.ma, numpy.polynomial, numpy.random, numpy.rec; str(numpy.eye(2))",
     "pandas": "import pandas; table = pandas.DataFrame({'a': [1]}); str(table.describe()); table.to_csv()",
-    "matplotlib": """import io, matplotlib.pyplot as plt
-plt.title('a', weight='bold'); plt.xlabel('$x^2$'); plt.ylabel('a', style='italic')
-plt.savefig(io.BytesIO()); plt.close()""",
+    "matplotlib": "import io; from matplotlib.pyplot import *; title('$x^2$'); savefig(io.BytesIO()); close()",
 }
 
 libc = ctypes.CDLL(None, use_errno=True)
-# Held so that they stay in `zoneinfo`'s cache.
-time_zones: list[object] = []
 
 
 def introduce() -> None:
@@ -76,12 +72,13 @@ def introduce() -> None:
 def preload(name: str, sealed: bool) -> None:
     if name == "stdlib":
         attempts = [f"import {module}" for module in f"{COMMON_MODULES} {SEALED_MODULES * sealed}".split()]
-        attempts += ["from zoneinfo import *; time_zones += map(ZoneInfo, available_timezones())"] * sealed
+        if sealed:
+            keep_time_zones()
     else:
         attempts = [REHEARSALS[name], *(f"import {module}" for module in (submodules(name) if sealed else []))]
     for attempt in attempts:
         try:
-            exec(attempt, {"time_zones": time_zones})
+            exec(attempt, {})
         except Exception:  # Code that needs the module meets the same error, and reports it.
             continue
     # Otherwise each worker's collector would touch, and so copy, every page.
@@ -99,6 +96,26 @@ def submodules(package: str) -> list[str]:
     root = Path(spec.origin).parent
     names = (".".join(file.relative_to(root.parent).with_suffix("").parts) for file in root.rglob("*.py"))
     return sorted(name.replace(".__init__", "") for name in names if not any(part in name for part in UNWANTED.split()))
+
+
+def keep_time_zones() -> None:
+    """Has `zoneinfo` read from memory when it finds no file, as in a sealed worker."""
+    import zoneinfo._common
+    from pathlib import Path
+
+    files = ((name, Path(folder, name)) for name in zoneinfo.available_timezones() for folder in zoneinfo.TZPATH)
+    zones = {name: file.read_bytes() for name, file in files if file.is_file()}
+    vars(zoneinfo._common)["load_tzdata"] = lambda name: io.BytesIO(zones[name])
+
+
+def keep_fonts() -> None:
+    """Opens matplotlib's own fonts, which a fork does not keep. To a sealed worker they are then the only files."""
+    from matplotlib import font_manager, get_data_path
+
+    fonts = {font.fname for font in font_manager.fontManager.ttflist if font.fname.startswith(get_data_path())}
+    for font in fonts:
+        font_manager.get_font(font)
+    os.path.exists = os.path.isfile = lambda path: str(path) in fonts
 
 
 def serve() -> None:
@@ -174,7 +191,7 @@ def confine(template: int, channel: int, ruleset: int | None, seccomp_filter: by
     os.closerange(3, channel)
     os.closerange(channel + 1, 1024)
     if ruleset is None and "matplotlib.pyplot" in sys.modules:
-        exec(REHEARSALS["matplotlib"], {})  # Opens the fonts, which a fork does not keep.
+        keep_fonts()
     for name in [name for name in os.environ if not name.endswith(("_NUM_THREADS", "MPLBACKEND"))]:
         del os.environ[name]
     for name in sys.modules.keys() & {"numpy.random", "sympy.core.random"}:
