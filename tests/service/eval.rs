@@ -42,7 +42,8 @@ async fn a_file_saved_another_way_scores_the_same() {
     let windows = format!("\u{feff}\r\n{}\r\n", TASKS.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let typed = TASKS.replace("[47104101]", "\"47,104,101\"").replace(", \"", ",\n  \"");
-    for file in [windows.into_bytes(), utf16, typed.into_bytes()] {
+    let list = format!("[{}]", TASKS.replacen('\n', ",", 1));
+    for file in [windows.into_bytes(), list.into_bytes(), utf16, typed.into_bytes()] {
         let ran = Setup::new(&model).await.file("tasks.jsonl", file).run(&["eval", "tasks.jsonl"], "").await;
         assert!(ran.stdout.contains("accuracy 1/2"), "{ran:?}");
     }
@@ -57,7 +58,6 @@ async fn a_bad_file_is_refused_before_any_task_runs() {
         (format!("{TASKS}{{\"question\": \"Why?\", \"expect\": []}}"), "task 3: `expect` is empty"),
         (format!("{TASKS}{{\"question\": \" \", \"expect\": 1}}"), "task 3: `question` is blank"),
         (format!("{TASKS}question,expect"), "line 3"),
-        (format!("[{}]", TASKS.replacen('\n', ",", 1)), "one object on each line"),
     ] {
         let ran = Setup::new(&model).await.file("tasks.jsonl", file).run(&["eval", "tasks.jsonl"], "").await;
         assert!(!ran.ok && ran.stderr.contains("tasks.jsonl") && ran.stderr.contains(cause), "{ran:?}");

@@ -15,7 +15,6 @@ pub struct Task {
 
 /// Raw values keep every digit of a long number.
 #[derive(Deserialize)]
-#[serde(expecting = "one object on each line, with `id`, `question` and `expect`")]
 struct Written<'a> {
     #[serde(borrow)]
     id: Option<&'a RawValue>,
@@ -27,14 +26,17 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Task>> {
     let bytes = std::fs::read(path)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "not UTF-8 text: save the file as UTF-8");
-    ensure!(!text.trim_start().starts_with('['), "write one object on each line, not a JSON list");
-    let mut tasks = Vec::new();
-    for written in serde_json::Deserializer::from_str(&text).into_iter::<Written>() {
-        let position = tasks.len() + 1;
-        tasks.push(check(written?, position).with_context(|| format!("task {position}"))?);
-    }
-    ensure!(!tasks.is_empty(), "there are no tasks in it");
-    Ok(tasks)
+    let written: Result<Vec<Written>, _> = match text.trim_start().starts_with('[') {
+        true => serde_json::from_str(&text),
+        false => serde_json::Deserializer::from_str(&text).into_iter().collect(),
+    };
+    let written = written.context("each line must be one JSON object with `id`, `question` and `expect`")?;
+    ensure!(!written.is_empty(), "there are no tasks in it");
+    written
+        .into_iter()
+        .zip(1..)
+        .map(|(task, position)| check(task, position).context(format!("task {position}")))
+        .collect()
 }
 
 fn check(Written { id, question, expect }: Written, position: usize) -> anyhow::Result<Task> {

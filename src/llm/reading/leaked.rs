@@ -26,14 +26,21 @@ const MARKERS: &[&str] = &[
     "<|tool_call_start|>",
     "<|python_tag|>",
     "[TOOL_CALLS]",
+    "<|tool_calls_section_begin|>",
+    "<|tool_call_begin|>",
+    "<｜tool▁calls▁begin｜>",
+    "<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
+    "<｜tool▁call▁begin｜>",
 ];
+/// What may stand between a name and its JSON.
+const SEPARATORS: &[&str] = &["[ARGS]", "<|tool_call_argument_begin|>", "<｜tool▁sep｜>"];
 /// Elements that carry the tool's name.
 const NAMED: &[&str] = &["<function=", "<function name=", "<invoke name="];
 const PARAMETERS: &[&str] = &["<parameter=", "<parameter name=", "<arg_key>"];
 const ENDS: &[&str] = &["</function>", "</invoke>", "</tool_call>"];
 
 fn is_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "_-.".contains(c)
+    c.is_ascii_alphanumeric() || "_-.:".contains(c)
 }
 
 fn split_name(text: &str) -> (&str, &str) {
@@ -131,7 +138,7 @@ fn skip_punctuation(mut text: &str) -> &str {
         if strip_any(text, MARKERS).is_some() {
             return text;
         }
-        let closing_tag = || Some(strip_any(text, &["</", "<|"])?.split_once('>')?.1);
+        let closing_tag = || Some(strip_any(text, &["</", "<|", "<｜"])?.split_once('>')?.1);
         let wrapper = || loose::key(text.strip_prefix('{')?).ok().filter(|(key, _)| key == "tool_calls").map(|it| it.1);
         let skipped = text.strip_prefix(['[', ']', '}', ',', ';']);
         match skipped.or_else(|| fence::opened(text)).or_else(closing_tag).or_else(wrapper) {
@@ -205,7 +212,8 @@ fn pythonic<'t>(text: &'t str, tools: Tools) -> Option<(RequestedCall, &'t str)>
 fn element<'t>(name: &str, body: &'t str, tools: Tools) -> (RequestedCall, &'t str) {
     let mut rest = "";
     let call = arguments::call(name, tools, |shape| {
-        let mut body = body.trim_start().trim_start_matches("[ARGS]").trim_start();
+        let body = body.trim_start();
+        let mut body = strip_any(body, SEPARATORS).or(fence::opened(body)).unwrap_or(body).trim_start();
         if body.starts_with('{') {
             let (value, after) = loose::value(body, shape)?;
             rest = after;

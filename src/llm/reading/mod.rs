@@ -113,9 +113,8 @@ impl<'a> Reader<'a> {
                 Some(calls) => return Ok(refuse_last(calls, cut_off)),
                 None => scanner.show(&tail),
             },
-            State::Held(Tail::Tagged { mid_line }) => match leaked::tagged(tail.trim_start(), scanner.tools) {
-                // A call in the middle of a sentence is an example.
-                (_, rest) if mid_line && !rest.is_empty() && !rest.starts_with('{') => scanner.show(&tail),
+            State::Held(Tail::Tagged { may_be_example }) => match leaked::tagged(tail.trim_start(), scanner.tools) {
+                (_, rest) if may_be_example && !rest.is_empty() && !rest.starts_with(['{', '<']) => scanner.show(&tail),
                 (calls, _) if calls.is_empty() => return Err(BROKEN_CALL),
                 (calls, _) => return Ok(refuse_last(calls, cut_off)),
             },

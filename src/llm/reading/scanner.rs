@@ -33,7 +33,10 @@ pub enum State {
 pub enum Tail {
     Steps,
     Whole,
-    Tagged { mid_line: bool },
+    /// In a sentence, or after a colon, tags that prose follows are an example.
+    Tagged {
+        may_be_example: bool,
+    },
 }
 
 pub struct Scanner<'a> {
@@ -224,6 +227,7 @@ impl<'a> Scanner<'a> {
         let line_start = last.is_none_or(|c| c == '\n');
         // A tag that is spoken of has a space or a quote before it.
         let attached = before.ends_with(|c: char| c.is_alphanumeric() || ends_sentence(Some(c)));
+        let may_be_example = !line_start || before.trim_end().ends_with([':', '：']);
         let showing = matches!(self.state, State::Prose | State::Answer);
         let quoted = self.code > 0 && self.state != State::Thinking;
 
@@ -240,7 +244,7 @@ impl<'a> Scanner<'a> {
             && showing
             && let Some(after) = text.after_any(THINK)?
         {
-            if line_start {
+            if !may_be_example {
                 let len = text.text.len() - after.text.len();
                 self.show_pending();
                 self.enter(State::Thinking, len);
@@ -255,7 +259,7 @@ impl<'a> Scanner<'a> {
             if self.state == State::Steps {
                 self.pending = self.at;
             }
-            self.hold(State::Held(Tail::Tagged { mid_line: !line_start }));
+            self.hold(State::Held(Tail::Tagged { may_be_example }));
         }
         self.pass(1);
         Ok(())

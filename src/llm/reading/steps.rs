@@ -21,6 +21,8 @@ pub struct Steps {
     pub answer: Option<String>,
     /// The text is in the protocol, not prose that happens to have an `Action:` line.
     pub is_protocol: bool,
+    /// No prose came first.
+    opens: bool,
 }
 
 struct Section<'t> {
@@ -32,7 +34,7 @@ struct Section<'t> {
 
 /// Reads up to the first observation, which the model can only have invented. `opens` says that no prose came first.
 pub fn read(text: &str, opens: bool, tools: &[Arc<ToolSpec>]) -> Steps {
-    let mut steps = Steps::default();
+    let mut steps = Steps { opens, ..Steps::default() };
     let (sections, answer) = sections(text);
     let mut sections = sections.iter().peekable();
     while let Some(section) = sections.next() {
@@ -96,7 +98,9 @@ impl Steps {
         }
         let below_name = inline.len() <= action.len() - line.len();
         let written = input.map(Ok).or_else(|| inline_input(inline, below_name));
-        if known && written.is_some() || input.is_some() || paused {
+        // In a list of notes, what follows `Action:` may happen to be a tool's name.
+        let is_note = !self.opens && !self.is_protocol && below_name && !inline.is_empty() && written == Some(Ok(""));
+        if known && written.is_some() && !is_note || input.is_some() || paused {
             self.calls.push(arguments::call(name, tools, |shape| input::read(written.unwrap_or(Ok(""))?, shape)));
         }
     }

@@ -36,8 +36,12 @@ fn strict_prefixes(text: &str) -> impl Iterator<Item = &str> {
     text.char_indices().map(|(at, _)| &text[..at])
 }
 
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn any_reply_is_read_the_same_in_any_pieces(reply in tangle(), size in 1..6_usize, cut_off: bool) {
@@ -62,6 +66,11 @@ proptest! {
             prop_assert_eq!(reading::json(&text), Some(value.clone()));
         }
     }
+}
+
+// Every case here is read once for each of its prefixes.
+proptest! {
+    #![proptest_config(seeded(32))]
 
     #[test]
     fn any_string_reaches_the_tool_and_no_strict_prefix_of_its_call_runs(code in tangle()) {
