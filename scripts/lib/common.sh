@@ -41,15 +41,15 @@ free_port() {
   python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }
 
-# node_tools: links node_modules to a cached install of the root package.json.
+# node_tools [FOLDER]: links a folder's node_modules, by default the root's, to a cached install of its package.json.
 node_tools() {
-  local folder=$cache/node-tools
+  local project=${1:-.} folder=$cache/node-tools${1:+-${1##*/}}
   need npm
-  if ! cmp -s package.json "$folder/installed"; then
+  if ! cmp -s "$project/package.json" "$folder/installed"; then
     mkdir -p "$folder"
-    cp package.json "$folder"
+    cp "$project/package.json" "$folder"
     npm install --prefix "$folder" --no-package-lock --ignore-scripts --loglevel error >&2
-    cp package.json "$folder/installed"
+    cp "$project/package.json" "$folder/installed"
   fi
-  [ -d node_modules ] || ln -sfn "$folder/node_modules" node_modules
+  [ -d "$project/node_modules" ] || ln -sfn "$folder/node_modules" "$project/node_modules"
 }

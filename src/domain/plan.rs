@@ -45,6 +45,11 @@ impl Plan {
         };
         Self { goal: goal.clone(), summary: summary.clone(), steps: steps.iter().map(pending).collect() }
     }
+
+    /// Whether it says nothing that its tool calls do not, as when the planner called tools directly.
+    pub fn is_only_calls(&self) -> bool {
+        self.summary.is_empty() && self.steps.iter().all(|step| step.tool.is_some() && step.depends_on.is_empty())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -13,6 +13,7 @@ mod health;
 mod openapi;
 mod page;
 mod problem;
+mod protocols;
 mod runs;
 mod server;
 mod sse;
@@ -55,6 +56,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(conversations::routes())
         .merge(catalog::routes())
         .merge(console::routes())
+        .merge(protocols::routes())
         .merge(health::routes())
         .merge(openapi::routes())
 }
@@ -67,5 +69,8 @@ fn router(app: App) -> Router {
     if let Some(cors) = app.origins.layer() {
         router = router.layer(cors);
     }
-    router.layer(middleware::from_fn_with_state(app.clone(), access::guard)).with_state(app)
+    router
+        .layer(middleware::from_fn_with_state(app.clone(), access::guard))
+        .layer(middleware::from_fn(protocols::reword_problems))
+        .with_state(app)
 }

@@ -51,6 +51,10 @@ impl Problem {
         Self::new(StatusCode::UNAUTHORIZED, code, detail)
     }
 
+    pub fn of_run(self, run: RunId) -> Self {
+        Self { run_id: Some(run), ..self }
+    }
+
     pub fn invalid_field(detail: impl ToString) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_field", detail)
     }
@@ -117,7 +121,8 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let retry_secs = self.retry_secs;
-        let mut response = (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], Json(self)).into_response();
+        let mut response = (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], Json(&self)).into_response();
+        response.extensions_mut().insert(self);
         if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response.headers_mut().insert(header::RETRY_AFTER, retry_secs.into());
         }

@@ -39,6 +39,11 @@ impl Frames {
         self
     }
 
+    /// Ends a frame with `data` that is free of line breaks.
+    pub fn bare(&mut self, data: &str) {
+        self.field("data", data).0.push(b'\n');
+    }
+
     /// Ends a frame. JSON keeps the whitespace that bare text would lose.
     pub fn json(&mut self, data: &impl Serialize) {
         self.0.extend_from_slice(b"data: ");

@@ -79,6 +79,14 @@ impl Store {
         find.bind(owner_key(owner)).bind(key).optional(&mut self.read().await?).await
     }
 
+    /// The run whose idempotency key is the greatest within `keys`.
+    pub async fn last_run_by_key(&self, owner: &Owner, keys: std::ops::Range<String>) -> Result<Option<RunId>> {
+        let find = sql("SELECT id FROM runs WHERE owner = $1 AND idempotency_key >= $2 AND idempotency_key < $3
+                        ORDER BY idempotency_key DESC LIMIT 1");
+        let find = find.bind(owner_key(owner)).bind(keys.start).bind(keys.end);
+        Ok(find.optional(&mut self.read().await?).await?.map(|(run,)| run))
+    }
+
     /// The log from `seq` on, which is where an earlier read of it ended.
     pub async fn events(&self, run: RunId, seq: usize) -> Result<Vec<Event>> {
         events_from(&mut self.read().await?, run, seq).await

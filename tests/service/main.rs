@@ -23,3 +23,6 @@ mod run_limits;
 mod streams;
 mod turns;
 mod web_tools;
+mod ag_ui;
+mod ai_sdk;
+mod openai;

@@ -4,6 +4,7 @@ pub mod client;
 pub mod database;
 pub mod errand;
 pub mod mock;
+pub mod protocols;
 pub mod provider;
 pub mod puppet;
 pub mod shop;

@@ -1,0 +1,126 @@
+//! What a whole reply and a streamed one have in common.
+
+use serde::Serialize;
+use serde_json::json;
+use utoipa::ToSchema;
+
+use crate::{
+    agent::Agent,
+    domain::{CallStatus, Run, RunId, StopReason, Usage, headline},
+    http::protocols::Part,
+};
+
+const MAX_LINE_CHARS: usize = 200;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = ChatCompletionHeading)]
+pub(super) struct Heading {
+    #[serde(skip)]
+    pub run: RunId,
+    /// `chatcmpl-` and the run's id.
+    id: String,
+    created: i64,
+    model: String,
+}
+
+impl Heading {
+    pub fn new(run: &Run, agent: &Agent) -> Self {
+        Self {
+            run: run.run_id,
+            id: format!("chatcmpl-{}", run.run_id),
+            created: run.created_at.as_second(),
+            model: agent.name.clone(),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ChatCompletion {
+    #[serde(flatten)]
+    heading: Heading,
+    object: &'static str,
+    #[schema(inline)]
+    choices: Vec<Choice>,
+    usage: CompletionUsage,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Choice {
+    index: u32,
+    #[schema(inline)]
+    message: Answer,
+    finish_reason: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Answer {
+    role: &'static str,
+    content: String,
+    /// The plan, the tool calls and the model's thoughts.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    reasoning_content: String,
+}
+
+impl ChatCompletion {
+    pub fn new(heading: Heading, run: &Run, reasoning_content: String) -> Self {
+        let message = Answer { role: "assistant", content: content(run), reasoning_content };
+        let choices = vec![Choice { index: 0, message, finish_reason: finish_reason(run) }];
+        Self { heading, object: "chat.completion", choices, usage: run.usage.into() }
+    }
+}
+
+/// Of all the run's model calls.
+#[derive(Serialize, ToSchema)]
+pub(super) struct CompletionUsage {
+    prompt_tokens: u64,
+    completion_tokens: u64,
+    total_tokens: u64,
+}
+
+impl From<Usage> for CompletionUsage {
+    fn from(usage: Usage) -> Self {
+        Self { prompt_tokens: usage.input_tokens, completion_tokens: usage.output_tokens, total_tokens: usage.tokens() }
+    }
+}
+
+/// With a `response_format` it is the bare JSON, even if the model wrote it in a fence.
+pub(super) fn content(run: &Run) -> String {
+    run.output.as_ref().map_or_else(|| run.answer.as_deref().unwrap_or_default().to_owned(), ToString::to_string)
+}
+
+/// An answer that was written at a limit is still whole, and SDKs refuse to parse one that ends in `length`.
+pub(super) fn finish_reason(run: &Run) -> &'static str {
+    match run.stop_reason {
+        Some(StopReason::Length) => "length",
+        Some(StopReason::Refusal) => "content_filter",
+        _ => "stop",
+    }
+}
+
+/// Words a run's work for `reasoning_content`. In `tool_calls`, Open WebUI would try to run the tools itself.
+#[derive(Default)]
+pub(super) struct Progress {
+    plans: usize,
+}
+
+impl Progress {
+    pub fn describe(&mut self, part: &Part) -> Option<String> {
+        let line = |text: String| headline(&text, MAX_LINE_CHARS);
+        let paragraph = match part {
+            Part::Thought(text) => text.to_string(),
+            Part::ProviderFailed(failure) => format!("{} failed ({}).", failure.provider, failure.kind),
+            Part::Plan { number, plan } if *number > self.plans && !plan.is_only_calls() => {
+                self.plans = *number;
+                let steps = plan.steps.iter().map(|step| line(format!("{}. {}", step.id, step.description)));
+                [line(format!("Plan: {}", plan.goal))].into_iter().chain(steps).collect::<Vec<_>>().join("\n")
+            }
+            Part::Call(call) => line(format!("Calling {} {}", call.tool, json!(call.arguments))),
+            Part::Result(call) => {
+                let outcome = if call.status == CallStatus::Ok { "gave".into() } else { format!("({})", call.status) };
+                line(format!("{} {outcome}: {}", call.tool, call.output.as_deref().unwrap_or_default()))
+            }
+            _ => return None,
+        };
+        Some(paragraph + "\n\n")
+    }
+}
