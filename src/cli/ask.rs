@@ -4,7 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 
-use super::{own_engine, print_line, stop_signal, terminal::inert};
+use super::{
+    own_engine, print_line, stop_signal,
+    terminal::{inert, inert_json},
+};
 use crate::{
     domain::{Owner, Run, RunRequest, RunStatus},
     engine::Engine,
@@ -43,7 +46,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let run = run?;
     if args.json {
-        print_line(&serde_json::to_string_pretty(&run)?)?;
+        print_line(&inert_json(&run)?)?;
     } else if let Some(answer) = &run.answer {
         print_line(&inert(answer))?;
     }

@@ -1,6 +1,7 @@
 //! The commands.
 
 mod ask;
+mod chat;
 mod doctor;
 mod eval;
 mod logging;
@@ -9,7 +10,7 @@ mod terminal;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -24,13 +25,15 @@ use crate::{
 #[command(name = "errand", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run the HTTP service
     Serve(serve::Args),
+    /// Talk to the agent; this is what `errand` alone does
+    Chat(chat::Args),
     /// Run the agent once and print its answer
     Ask(ask::Args),
     /// Check the settings, the database, each provider and the sandbox
@@ -39,13 +42,15 @@ enum Command {
     Eval(eval::Args),
     /// Print the OpenAPI document
     Openapi,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let command = Cli::parse().command.unwrap_or(Command::Chat(chat::Args::default()));
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
     let outcome = runtime.and_then(|runtime| {
-        let outcome = runtime.block_on(cli.command.run());
+        let outcome = runtime.block_on(command.run());
         // A read of standard input that nobody will answer must not keep the process alive.
         runtime.shutdown_background();
         outcome
@@ -60,10 +65,16 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(args).await,
+            Self::Chat(args) => chat::run(args).await,
             Self::Ask(args) => ask::run(args).await,
             Self::Doctor => doctor::run().await,
             Self::Eval(args) => eval::run(args).await,
             Self::Openapi => print_line(&crate::http::document().to_pretty_json()?),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "errand", &mut script);
+                print_line(String::from_utf8(script)?.trim_end())
+            }
         }
     }
 }

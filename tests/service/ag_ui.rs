@@ -35,7 +35,8 @@ async fn only_a_plain_yes_approves() {
     let (setup, shop) = with_shop(&model).await;
     let app = setup.start().await;
     let id = interrupted(&app).await;
-    let resolving = |payload| input("Refund it", json!([{"interruptId": id, "status": "resolved", "payload": payload}]));
+    let resolving =
+        |payload| input("Refund it", json!([{"interruptId": id, "status": "resolved", "payload": payload}]));
 
     for unclear in [json!(null), json!({"approved": "no"}), json!({"approved": true, "editedArgs": {"order": "b"}})] {
         app.post(RUN, resolving(unclear)).await.problem(422, "invalid_field");

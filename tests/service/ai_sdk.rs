@@ -34,7 +34,8 @@ async fn an_edited_history_replaces_the_stored_one_as_context() {
 #[tokio::test]
 async fn a_run_outlives_its_connection_and_is_replayed_from_the_start() {
     let gate = Gate::default();
-    let model = Provider::scripted([calls_all(calculates("6*7")), says("It is ").then_waits(&gate).then_says("42.")]).await;
+    let model =
+        Provider::scripted([calls_all(calculates("6*7")), says("It is ").then_waits(&gate).then_says("42.")]).await;
     let app = Errand::with(&model).await;
     let resume = || app.request(Method::GET, "/api/ai-sdk/chat/stream");
     assert_eq!(Reply::of(resume()).await.status, 204);

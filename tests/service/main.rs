@@ -3,16 +3,20 @@
 // Public, so that each topic may use only part of it.
 pub mod support;
 
+mod ag_ui;
 mod agents;
 mod approvals;
 mod ask;
 mod calculator;
+mod ai_sdk;
+mod chat;
 mod config;
 mod console;
 mod crashes;
 mod eval;
 mod http_tools;
 mod mcp;
+mod openai;
 mod pipeline;
 mod providers;
 mod python;
@@ -23,6 +27,3 @@ mod run_limits;
 mod streams;
 mod turns;
 mod web_tools;
-mod ag_ui;
-mod ai_sdk;
-mod openai;

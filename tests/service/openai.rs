@@ -110,7 +110,8 @@ async fn what_cannot_be_honoured_is_refused_in_the_shape_of_openai() {
 async fn a_lead_up_stays_and_progress_is_reasoning() {
     let model = Provider::scripted([says("Let me see.").then_calls(calculates("6*7")), says("It is 42.")]).await;
     let app = Errand::with(&model).await;
-    let frames = stream(&app, with(asking("Go"), "stream_options", json!({"include_usage": true}))).await.finish().await;
+    let frames =
+        stream(&app, with(asking("Go"), "stream_options", json!({"include_usage": true}))).await.finish().await;
 
     assert_eq!((frames.joined(CONTENT), frames.joined(FINISH)), ("Let me see.\n\nIt is 42.".into(), "stop".into()));
     let progress = "Calling calculator {\"expression\":\"6*7\"}\n\ncalculator gave: 42\n\n";
@@ -160,7 +161,8 @@ async fn a_response_format_gives_only_the_checked_json() {
     ])
     .await;
     let app = Errand::with(&model).await;
-    let format = json!({"type": "json_schema", "json_schema": {"name": "n", "schema": {"required": ["n"], "type": "object"}}});
+    let format =
+        json!({"type": "json_schema", "json_schema": {"name": "n", "schema": {"required": ["n"], "type": "object"}}});
     let frames = stream(&app, with(asking("Go"), "response_format", format)).await.finish().await;
     assert_eq!((frames.joined(CONTENT), frames.joined(FINISH)), (r#"{"n":42}"#.into(), "stop".into()));
 }
@@ -211,7 +213,8 @@ async fn a_retry_after_a_timeout_does_not_repeat_tools() {
     let script = [calls_all(calculates("1+1")), says("Never.").after(&gate), says("Anew."), says("Other.")];
     let model = Provider::scripted(script).await;
     let app = Errand::with(&model).await;
-    let (first, retry) = (app.with_header("x-stainless-retry-count", "0"), app.with_header("x-stainless-retry-count", "1"));
+    let (first, retry) =
+        (app.with_header("x-stainless-retry-count", "0"), app.with_header("x-stainless-retry-count", "1"));
     tokio::select! {
         _ = first.post(CHAT, asking("Go")) => panic!("nothing was answered"),
         () = gate.until_holding(1) => {}
@@ -228,7 +231,8 @@ async fn a_retry_after_a_timeout_does_not_repeat_tools() {
 #[tokio::test]
 async fn a_retry_after_a_crash_follows_the_first_run() {
     let gate = Gate::default();
-    let model = Provider::scripted([calls_all(calculates("1+1")), says("").after(&gate), says("Two.").after(&gate)]).await;
+    let model =
+        Provider::scripted([calls_all(calculates("1+1")), says("").after(&gate), says("Two.").after(&gate)]).await;
     let app = Setup::new(&model).await.env("ERRAND_LEASE_SECS", 1).start().await;
     let attempt = |app: &Client, number| {
         let request = app.request(Method::POST, CHAT).header("x-stainless-retry-count", number);
@@ -253,5 +257,8 @@ async fn chores_get_no_tools_and_nobody_gets_those_that_need_approval() {
     app.with_header("x-errand-task", "").post(CHAT, asking("### Task:\nRefund 7")).await.expect(200);
 
     let asked = model.asked();
-    assert_eq!(json!(asked.iter().map(Asked::tools).collect::<Vec<_>>()), json!([[], [], ["calculator", "clock", "submit_plan"]]));
+    assert_eq!(
+        json!(asked.iter().map(Asked::tools).collect::<Vec<_>>()),
+        json!([[], [], ["calculator", "clock", "submit_plan"]])
+    );
 }

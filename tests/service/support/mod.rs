@@ -9,6 +9,7 @@ pub mod provider;
 pub mod puppet;
 pub mod shop;
 pub mod tools;
+pub mod terminal;
 
 use std::time::Duration;
 

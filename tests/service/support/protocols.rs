@@ -42,7 +42,9 @@ impl Frames {
 
     /// Reads up to the first frame that has `text` anywhere in it.
     pub async fn until(&mut self, text: &str) {
-        while !self.next().await.unwrap_or_else(|| panic!("the stream closed before {text}")).to_string().contains(text) {}
+        while !self.next().await.unwrap_or_else(|| panic!("the stream closed before {text}")).to_string().contains(text)
+        {
+        }
     }
 
     pub async fn finish(mut self) -> Self {

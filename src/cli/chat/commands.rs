@@ -1,0 +1,100 @@
+//! The slash commands.
+
+use anyhow::bail;
+use console::style;
+
+use super::{
+    Chat,
+    input::PROMPT,
+    new_id,
+    view::{fit, one_line, prose},
+};
+use crate::{
+    cli::terminal::printable,
+    domain::{Notes, Role},
+    store::Conversation,
+};
+
+pub(super) const COMMANDS: [(&str, &str); 6] = [
+    ("/clear", "Start a new conversation"),
+    ("/history", "Show this conversation"),
+    ("/memory", "Show its summary, facts and open tasks"),
+    ("/tools", "List the agent's tools"),
+    ("/help", "Show this list"),
+    ("/exit", "Leave"),
+];
+
+/// The command that `line` gives, if any. A message may well begin with a path.
+pub(super) fn name(line: &str) -> Option<&str> {
+    let first = line.split_whitespace().next()?;
+    let is_lone_word = first == line && first.strip_prefix('/')?.chars().all(char::is_alphabetic);
+    (is_lone_word || COMMANDS.iter().any(|(name, _)| *name == first)).then_some(first)
+}
+
+impl Chat<'_> {
+    pub(super) async fn command(&mut self, name: &str) -> anyhow::Result<()> {
+        let lines = match (name, self.stored().await?) {
+            ("/clear", _) => {
+                self.conversation_id = new_id();
+                return Ok(self.screen.note(["Started a new conversation.".into()])?);
+            }
+            ("/history", Some(all)) => return self.show_messages(&all, all.message_count).await,
+            ("/memory", Some(conversation)) => {
+                self.memory(&self.engine.store().memory(conversation.key).await?.0.notes)
+            }
+            ("/history" | "/memory", None) => vec!["Nothing has been said yet.".into()],
+            ("/tools", _) => self.tools(),
+            ("/help", _) => help(),
+            _ => bail!("there is no command {}; /help lists them", one_line(name)),
+        };
+        Ok(self.screen.print(lines)?)
+    }
+
+    pub(super) async fn show_messages(&mut self, conversation: &Conversation, count: i64) -> anyhow::Result<()> {
+        for message in self.last_messages(conversation, count).await? {
+            let asked = |line| style(format!("{PROMPT}{line}")).bold().to_string();
+            match message.role {
+                Role::User => self.screen.print(printable(&message.content).lines().map(asked))?,
+                Role::Assistant => {
+                    self.screen.print([prose(&self.screen, &message.content), vec![String::new()]].concat())?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn memory(&self, notes: &Notes) -> Vec<String> {
+        if *notes == Notes::default() {
+            return vec!["There is no summary yet. One is written once the conversation has grown long.".into()];
+        }
+        let list = |items: &[String]| items.iter().map(|item| format!("- {item}\n")).collect::<String>();
+        let sections = [
+            ("Summary", notes.summary.clone()),
+            ("Facts", list(&notes.facts)),
+            ("Open tasks", list(&notes.open_tasks)),
+        ];
+        let sections = sections.iter().filter(|(_, text)| !text.is_empty());
+        prose(
+            &self.screen,
+            &sections.map(|(title, text)| format!("# {title}\n{}\n\n", text.trim())).collect::<String>(),
+        )
+    }
+
+    fn tools(&self) -> Vec<String> {
+        let tools = self.agent.tools(self.engine.tools());
+        let Some(width) = tools.iter().map(|tool| tool.spec.name.len()).max() else {
+            return vec!["This agent has no tools.".into()];
+        };
+        let lines = tools.iter().map(|tool| {
+            let (name, asks) = (one_line(&tool.spec.name), if tool.about.approval { "(asks first) " } else { "" });
+            format!("{:width$}  {asks}{}", style(name).bold(), style(one_line(&tool.spec.description)).dim())
+        });
+        lines.map(|line| fit(&self.screen, &line)).collect()
+    }
+}
+
+fn help() -> Vec<String> {
+    let keys =
+        [("Ctrl-C", "Stop the answer"), ("Alt-Enter", "Begin a new line"), ("Ctrl-R", "Search earlier messages")];
+    COMMANDS.iter().chain(&keys).map(|(name, effect)| format!("{:10} {effect}", style(name).bold())).collect()
+}
