@@ -39,7 +39,10 @@ test("openai raises when a provider fails in the middle of the text", async (t) 
 
 test("openai does not retry a run that failed after its tools", async (t) => {
   const errand = await stage(t, [plansTwoSums]);
-  await assert.rejects(connect(errand).chat.completions.create(request), { status: 502, code: "providers_unavailable" });
+  await assert.rejects(connect(errand).chat.completions.create(request), {
+    status: 502,
+    code: "providers_unavailable",
+  });
   assert.equal((await (await fetch(`${errand.url}/api/runs`)).json()).items.length, 1);
 });
 

@@ -72,7 +72,7 @@ async fn only_the_newest_of_a_long_history_is_kept() {
     let model = Provider::answering(|_| says("Yes.")).await;
     let app = Setup::new(&model).await.env("OPENAI_CONTEXT_TOKENS", 2_000_000).start().await;
     for (count, padding, kept) in [(20_001, 0, 201), (21, 100_000, 4)] {
-        let message = |n| {
+        let message = |n: usize| {
             let role = ["user", "assistant"][n % 2];
             json!({"role": role, "content": format!("{n} {}", "x".repeat(padding))})
         };

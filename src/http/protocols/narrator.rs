@@ -74,9 +74,12 @@ impl Narrator {
     }
 
     pub fn tell(&mut self, updates: Vec<(Cursor, Update)>) -> Vec<Part> {
-        let parked = matches!(updates.last(), Some((_, Update::RunParked)));
+        // A reader that joins late gets the draft after all the events.
+        let is_event = |(_, update): &&(_, _)| !matches!(update, Update::Token { .. } | Update::AnswerReset { .. });
+        let parked = matches!(updates.iter().rfind(is_event), Some((_, Update::RunParked)));
         updates.into_iter().for_each(|(_, update)| self.hear(update));
         if parked && !self.awaited.iter().any(|call| self.decided.contains(&call.call_id)) {
+            self.retract();
             let ticket = |call: &ToolCall| Ticket { run: self.run, pause: self.pauses, call_id: call.call_id.clone() };
             self.parts.push(Part::Paused(self.awaited.iter().map(|call| (ticket(call), call.clone())).collect()));
         }
