@@ -25,7 +25,7 @@ class Chat extends AbstractChat {
   }
 
   parts(type, field) {
-    return this.lastMessage.parts.filter((part) => part.type === type).map((part) => part[field]);
+    return (this.lastMessage?.parts ?? []).filter((part) => part.type === type).map((part) => part[field]);
   }
 
   async until(text) {

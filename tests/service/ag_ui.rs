@@ -31,7 +31,7 @@ async fn the_thread_is_a_conversation_and_context_reaches_the_model() {
 
 #[tokio::test]
 async fn only_a_plain_yes_approves() {
-    let model = Provider::scripted([calls_all([refunds("a")]), says("Done.")]).await;
+    let model = Provider::scripted([shop::refunds("a"), says("Done.")]).await;
     let (setup, shop) = with_shop(&model).await;
     let app = setup.start().await;
     let id = interrupted(&app).await;
@@ -48,7 +48,7 @@ async fn only_a_plain_yes_approves() {
 
 #[tokio::test]
 async fn a_new_message_that_cancels_an_interrupt_is_answered() {
-    let model = Provider::scripted([calls_all([refunds("a")]), says("Not refunded."), says("Hello.")]).await;
+    let model = Provider::scripted([shop::refunds("a"), says("Not refunded."), says("Hello.")]).await;
     let (setup, shop) = with_shop(&model).await;
     let app = setup.start().await;
     let resume = json!([{"interruptId": interrupted(&app).await, "status": "cancelled"}]);

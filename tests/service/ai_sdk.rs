@@ -50,7 +50,7 @@ async fn a_run_outlives_its_connection_and_is_replayed_from_the_start() {
 
 #[tokio::test]
 async fn approvals_may_be_answered_one_at_a_time_and_run_the_stored_call_once() {
-    let model = Provider::scripted([calls_all([refunds("a"), refunds("b")]), says("One refunded.")]).await;
+    let model = Provider::scripted([calls_all([refund_of("a"), refund_of("b")]), says("One refunded.")]).await;
     let (setup, shop) = with_shop(&model).await;
     let app = setup.start().await;
     let asked = send(&app, json!([said("user", "Refund both")])).await.finish().await;

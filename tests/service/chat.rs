@@ -59,7 +59,7 @@ async fn memory_shows_the_summary() {
 #[tokio::test]
 async fn from_a_pipe_only_a_yes_approves() {
     let model = Provider::answering(|asked| match (asked.last_user(), asked.tool_results().len()) {
-        (order, 0) => calls_all([refunds(order)]),
+        (order, 0) => shop::refunds(order),
         _ => says("Done."),
     })
     .await;
@@ -135,7 +135,7 @@ async fn an_answer_taller_than_the_screen_is_written_once() {
 #[tokio::test]
 async fn keys_pressed_before_the_question_do_not_approve() {
     let gate = Gate::default();
-    let model = Provider::scripted([calls_all([refunds("a")]).after(&gate), says("Left alone.")]).await;
+    let model = Provider::scripted([shop::refunds("a").after(&gate), says("Left alone.")]).await;
     let (setup, shop) = with_shop(&model).await;
     let mut chat = Terminal::start(&setup, 24, 80);
     chat.ask("Go").await;

@@ -5,10 +5,10 @@ pub mod support;
 
 mod ag_ui;
 mod agents;
+mod ai_sdk;
 mod approvals;
 mod ask;
 mod calculator;
-mod ai_sdk;
 mod chat;
 mod config;
 mod console;

@@ -8,8 +8,8 @@ pub mod protocols;
 pub mod provider;
 pub mod puppet;
 pub mod shop;
-pub mod tools;
 pub mod terminal;
+pub mod tools;
 
 use std::time::Duration;
 

@@ -3,7 +3,7 @@
 use axum::http::Method;
 use reqwest::{RequestBuilder, Response};
 
-use super::*;
+use super::{shop::Shop, *};
 
 /// The `data` of each frame, with `[DONE]` as a string.
 pub struct Frames {
@@ -66,19 +66,14 @@ pub fn calculates(expression: &str) -> [(&'static str, Value); 1] {
     [("calculator", json!({"expression": expression}))]
 }
 
-pub fn refunds(order: &str) -> (&'static str, Value) {
+pub fn refund_of(order: &str) -> (&'static str, Value) {
     ("refund", json!({"order": order}))
 }
 
 /// With a tool `refund` that needs approval, and the shop that it calls.
-pub async fn with_shop(model: &Provider) -> (Setup, Mock) {
-    let shop = Mock::saying("refunded").await;
-    let config = format!(
-        "[tools.refund]\ndescription = 'Refund.'\nmethod = 'POST'\nurl = '{}/'\napproval = true\n\
-         parameters = {{ type = 'object', properties = {{ order = {{ type = 'string' }} }} }}",
-        shop.url
-    );
-    (Setup::new(model).await.config(&config), shop)
+pub async fn with_shop(model: &Provider) -> (Setup, Shop) {
+    let shop = Shop::open().await;
+    (Setup::new(model).await.config(&shop.tool("approval = true")), shop)
 }
 
 pub fn orders(shop: &Mock) -> Value {
