@@ -12,7 +12,8 @@ async fn from_a_pipe_only_answers_go_to_standard_output() {
 
     assert!(ran.ok, "{ran:?}");
     assert_eq!((&*ran.stdout, &*ran.stderr), ("It is **42**.\nA file.\n", "Let me see.\n✓ calculator(6*7) → 42\n"));
-    assert_eq!(model.asked()[2].contents("user"), ["6 times 7?", "/etc/hosts is what?"]);
+    let asked = model.asked();
+    assert_eq!((asked[2].contents("user")[0], asked[2].last_user()), ("6 times 7?", "/etc/hosts is what?"));
 }
 
 #[tokio::test]
@@ -72,7 +73,8 @@ async fn from_a_pipe_only_a_yes_approves() {
 async fn control_sequences_never_reach_the_terminal() {
     let plan = json!([{"id": 1, "description": HOSTILE, "tool": "refund", "arguments": {"order": HOSTILE}}]);
     let model = Provider::scripted([plans(plan), says(&format!("{HOSTILE} The end."))]).await;
-    let mut chat = Terminal::start(&with_shop(&model).await.0, 24, 200);
+    let (setup, _shop) = with_shop(&model).await;
+    let mut chat = Terminal::start(&setup, 24, 200);
     chat.ask("Go").await;
     chat.until("Allow?").await;
     assert!(chat.text().contains(r"\u001b[2Jc\u009b31md\re&#27;[2Jf\u202eg"), "{}", chat.text());

@@ -19,6 +19,8 @@ pub struct Terminal {
     output: Arc<Mutex<Vec<u8>>>,
     height: usize,
     prompts_used: usize,
+    /// Keeps the working folder and the database.
+    _setup: Setup,
 }
 
 impl Terminal {
@@ -50,7 +52,14 @@ impl Terminal {
                 shown.lock().unwrap().extend(&buffer[..count]);
             }
         });
-        Self { child: command.spawn().unwrap(), keyboard, output, height: rows.into(), prompts_used: 0 }
+        Self {
+            child: command.spawn().unwrap(),
+            keyboard,
+            output,
+            height: rows.into(),
+            prompts_used: 0,
+            _setup: setup.clone(),
+        }
     }
 
     pub fn press(&mut self, keys: &str) {
