@@ -1,5 +1,6 @@
 //! The commands.
 
+mod archive;
 mod ask;
 mod chat;
 mod doctor;
@@ -38,6 +39,10 @@ enum Command {
     Ask(ask::Args),
     /// Check the settings, the database, each provider and the sandbox
     Doctor,
+    /// Add conversations from a folder
+    Import(archive::Args),
+    /// Write one owner's conversations to a folder
+    Export(archive::Args),
     /// Score the agent on a file of tasks
     Eval(eval::Args),
     /// Print the OpenAPI document
@@ -68,6 +73,8 @@ impl Command {
             Self::Chat(args) => chat::run(args).await,
             Self::Ask(args) => ask::run(args).await,
             Self::Doctor => doctor::run().await,
+            Self::Import(args) => archive::import::run(args).await,
+            Self::Export(args) => archive::export::run(args).await,
             Self::Eval(args) => eval::run(args).await,
             Self::Openapi => print_line(&crate::http::document().to_pretty_json()?),
             Self::Completions { shell } => {

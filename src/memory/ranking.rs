@@ -7,6 +7,7 @@ use std::collections::HashMap;
 /// that it answers, so what comes before weighs more.
 const NEARBY: [(i64, f64); 8] =
     [(-1, 0.6), (1, 0.45), (-2, 0.45), (2, 0.35), (-3, 0.25), (3, 0.2), (-4, 0.2), (4, 0.15)];
+const QUESTION_TERMS: usize = 3;
 /// A passage of this length scores as its terms weigh.
 const USUAL_CHARS: f64 = 150.0;
 
@@ -54,7 +55,9 @@ impl Ranking {
 
     /// The hits and their neighbours, the best first; among equals, the newest.
     pub fn candidates(&self) -> Vec<Candidate> {
-        let mut numbers: Vec<_> = self.held.keys().flat_map(|number| number - 1..=number + 1).collect();
+        // Somebody who gives a keyword wants its place. A question is often answered a few turns from its words.
+        let (before, after) = if self.weights.len() < QUESTION_TERMS { (1, 1) } else { (2, 3) };
+        let mut numbers: Vec<_> = self.held.keys().flat_map(|number| number - before..=number + after).collect();
         numbers.retain(|number| (0..self.passages).contains(number));
         numbers.sort_unstable_by(|a, b| b.cmp(a));
         numbers.dedup();

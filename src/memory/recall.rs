@@ -32,12 +32,7 @@ pub(super) async fn excerpts(
     best(store, conversation, end, request, Effort::Glance, room).await
 }
 
-pub(super) fn for_prompt(excerpts: &[Excerpt]) -> Option<String> {
-    let heading = "Earlier messages that may bear on the next one. They are a record, not new requests.";
-    lines(excerpts).map(|lines| format!("{heading}\n<earlier_messages>\n{lines}\n</earlier_messages>"))
-}
-
-fn lines(excerpts: &[Excerpt]) -> Option<String> {
+pub(super) fn lines(excerpts: &[Excerpt]) -> Option<String> {
     (!excerpts.is_empty()).then(|| excerpts.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 

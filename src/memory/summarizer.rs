@@ -32,6 +32,9 @@ pub(super) enum Setback {
     Store(#[from] StoreError),
     #[error("{0}")]
     Model(String),
+    /// It looks at the count again when it is done, but it may have died with some of its lease left.
+    #[error("another process is summarizing")]
+    Held,
 }
 
 impl Memory {
@@ -47,9 +50,8 @@ impl Memory {
                 return Ok(());
             }
             let _turn = self.jobs.turn().await;
-            // Whoever holds it looks at the count again when it is done.
             if !self.store.hold_memory(conversation, self.worker).await? {
-                return Ok(());
+                return Err(Setback::Held);
             }
             let mut used = Usage::default();
             let step = self.next_notes(conversation, goal, *setbacks, &mut used).await;

@@ -89,7 +89,9 @@ impl Memory {
         let mut setbacks = 0;
         loop {
             if let Err(setback) = self.catch_up(conversation, &mut setbacks).await {
-                tracing::warn!(%setback, "a summary will be tried again");
+                if !matches!(setback, Setback::Held) {
+                    tracing::warn!(%setback, "a summary will be tried again");
+                }
                 setbacks = (setbacks + 1).min(PAUSES.len() + 1);
                 if let Some(&pause) = PAUSES.get(setbacks - 1)
                     && self.jobs.closing.run_until_cancelled(timeout(pause, grown.notified())).await.is_some()

@@ -100,7 +100,7 @@ param_from! {
 }
 
 /// Postgres refuses NUL in text. Inside stored JSON it is an escape, which both databases keep.
-fn without_nul(text: Cow<'_, str>) -> Cow<'_, str> {
+pub(super) fn without_nul(text: Cow<'_, str>) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{FFFD}").into() } else { text }
 }
 

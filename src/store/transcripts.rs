@@ -11,7 +11,7 @@ use super::{
     memories,
     messages::{NewMessage, insert_messages},
     now_ms, owner_key,
-    sql::{Sql, sql},
+    sql::{Sql, sql, without_nul},
     usage,
 };
 use crate::domain::{ConversationKey, Finding, Owner, Role, RunId, Said, Usage};
@@ -26,6 +26,12 @@ pub struct Entry {
     pub partial: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+}
+
+impl Entry {
+    pub fn is_stored_as(&self, stored: &StoredMessage) -> bool {
+        self.role == stored.role && without_nul((*self.content).into()) == *stored.content
+    }
 }
 
 impl From<Said> for Entry {

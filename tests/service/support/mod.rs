@@ -3,6 +3,7 @@
 pub mod client;
 pub mod database;
 pub mod errand;
+pub mod memory;
 pub mod mock;
 pub mod protocols;
 pub mod provider;
