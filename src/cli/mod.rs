@@ -7,6 +7,7 @@ mod doctor;
 mod eval;
 mod logging;
 mod serve;
+mod telemetry;
 mod terminal;
 
 use std::{io::Write, process::ExitCode};
@@ -53,6 +54,8 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command.unwrap_or(Command::Chat(chat::Args::default()));
+    // SAFETY: this is the start of the program, and the runtime has not made its threads yet.
+    unsafe { telemetry::adopt_settings() };
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
@@ -60,6 +63,7 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    telemetry::flush();
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", terminal::inert(&format!("{error:#}")));
         ExitCode::FAILURE

@@ -9,6 +9,7 @@ use super::{
     Shared,
     effects::{Effects, Performed},
     journal::{Fenced, Journal, persistently},
+    measure,
     relay::Relay,
     seat::Seat,
 };
@@ -32,6 +33,7 @@ pub(super) async fn drive(shared: &Shared, seat: &Seat, fresh: Option<Vec<Event>
     seat.feed.write(|record| record.reset(ResetReason::Replaced));
 
     let (brief, obstacle) = brief(shared, seat, request).await?;
+    measure::name_run(&brief.agent.name);
     let journal = Journal::new(shared, seat, &log);
     drop(log);
     let effects = Effects::new(shared, claim, &brief, Relay::new(&seat.feed), journal.state.elapsed_ms);

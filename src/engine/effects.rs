@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use tokio::{sync::Semaphore, time::Instant};
-use tracing::Instrument;
+use tracing::{Instrument, field::Empty};
 
-use super::{Shared, action, relay::Relay};
+use super::{Shared, action, measure, relay::Relay};
 use crate::{
     agent::{self, Brief, Call, State, Work},
     domain::{CallResult, CallStatus, Event, Reply, ResetReason, RunError, RunErrorCode, Task},
@@ -92,6 +92,9 @@ impl<'a> Effects<'a> {
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = &*call.tool,
             gen_ai.tool.call.id = &*call.id,
+            gen_ai.tool.type = "function",
+            otel.status_code = Empty,
+            "error.type" = Empty,
         );
         let run = async move {
             let cx = ToolContext {
@@ -106,7 +109,12 @@ impl<'a> Effects<'a> {
                 deadline: self.deadline(),
             };
             let (result, artifacts) = match tool {
-                Some(tool) => action::execute(tool, &cx, &arguments, self.shared.tool_timeout).await,
+                Some(tool) => {
+                    let started = Instant::now();
+                    let (result, artifacts) = action::execute(tool, &cx, &arguments, self.shared.tool_timeout).await;
+                    measure::tool_ran(&tool.spec.name, &result, started.elapsed());
+                    (result, artifacts)
+                }
                 None => (CallResult::new(CallStatus::Rejected, "The tool is no longer available."), Vec::new()),
             };
             (Event::ToolFinished { call_id, result: Arc::new(result) }, artifacts)

@@ -1,5 +1,7 @@
 //! Why the engine would not do what it was asked. A run that fails is not one of these: it has ended.
 
+use std::time::Duration;
+
 use super::BadCursor;
 use crate::{domain::RunId, store::StoreError};
 
@@ -19,6 +21,12 @@ pub enum EngineError {
     BadCursor(#[from] BadCursor),
     #[error("Too many messages are waiting in this conversation. Send this one once it has caught up.")]
     QueueFull,
+    #[error("You have started too many runs in the last minute (ERRAND_RATE_LIMIT). Wait as Retry-After says.")]
+    RateLimited(Duration),
+    #[error("You have too many streams open. Close some.")]
+    TooManyStreams,
+    #[error("The service is at its limit of {0}. Try again shortly.")]
+    Overloaded(&'static str),
     #[error("The service is shutting down. Try again.")]
     Draining,
     #[error("The run can no longer be followed here: it was erased, or this process is stopping. Read it by its id.")]

@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, MutexGuard},
 };
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use crate::domain::{Event, Outcome, ResetReason, Run, RunId, RunStatus};
 
@@ -30,6 +30,8 @@ pub(super) struct Record {
     draft_start: Option<usize>,
     /// Nothing more will come here, because the run was erased or this process is stopping.
     pub closed: bool,
+    /// The request's share of the process's memory, which it holds for as long as this record does.
+    pub memory: Option<OwnedSemaphorePermit>,
 }
 
 pub(super) enum Item {

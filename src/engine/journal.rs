@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Shared, action::Artifacts, seat::Seat};
+use super::{Shared, action::Artifacts, measure, seat::Seat};
 use crate::{
     agent::State,
     domain::{Event, Outcome, Run},
@@ -58,6 +58,7 @@ impl<'a> Journal<'a> {
             Appended::Stored => {}
         }
         self.seat.feed.publish(self.stored, &append.events);
+        measure::count(&append.events, &self.seat.feed.record().run);
         self.stored += append.events.len();
         Ok(())
     }

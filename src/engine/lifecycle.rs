@@ -15,7 +15,7 @@ use tokio::{
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use uuid::Uuid;
 
-use super::{Engine, Shared, erase, seat::Roster, worker::log_failure};
+use super::{Capacity, Engine, Shared, erase, seat::Roster, worker::log_failure};
 use crate::{
     agent::Agents,
     config::{Config, ConfigError},
@@ -36,6 +36,7 @@ impl Engine {
             (Agents::from_config(config)?, Arc::new(Chain::from_config(config)?), Store::lease(env)?);
         let tool_timeout = env.seconds("ERRAND_TOOL_TIMEOUT_SECS")?.unwrap_or(Duration::from_secs(60));
         let grace = Duration::from_secs_f64(env.number("ERRAND_SHUTDOWN_SECS", 0.0..=86_400.0)?.unwrap_or(25.0));
+        let capacity = Capacity::from_env(env)?;
         let store = Store::open(env).await?;
         let worker = Uuid::now_v7();
         let memory = Memory::new(env, store.clone(), chain.clone(), worker)?;
@@ -48,6 +49,7 @@ impl Engine {
             chain,
             toolbox,
             agents,
+            capacity,
             tool_timeout,
             grace,
             retention: erase::retention(env)?,

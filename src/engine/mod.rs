@@ -5,6 +5,7 @@
 
 mod action;
 mod admission;
+mod capacity;
 mod cursor;
 mod driver;
 mod effects;
@@ -14,6 +15,8 @@ mod feed;
 mod follower;
 mod journal;
 mod lifecycle;
+mod log_ids;
+mod measure;
 mod reader;
 mod relay;
 mod seat;
@@ -25,10 +28,12 @@ use std::{
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+pub use capacity::Capacity;
 pub use cursor::{BadCursor, Cursor};
 pub use error::EngineError;
 use feed::{Feed, Record};
 use jiff::Timestamp;
+pub use log_ids::LogIds;
 pub use reader::Reader;
 use seat::Roster;
 use sha2::{Digest, Sha256};
@@ -65,6 +70,7 @@ struct Shared {
     chain: Arc<Chain>,
     toolbox: Toolbox,
     agents: Agents,
+    capacity: Capacity,
     tool_timeout: Duration,
     grace: Duration,
     retention: Option<Duration>,
@@ -85,11 +91,13 @@ type Result<T, E = EngineError> = std::result::Result<T, E>;
 impl Engine {
     /// Stores a run and starts it, or queues it behind those in its conversation.
     pub async fn start(&self, owner: &Owner, request: RunRequest) -> Result<Reader> {
+        self.shared.check(owner, &request)?;
         self.accept(owner, request, None).await
     }
 
     /// As [`start`](Self::start), except that a request that is repeated with the same `key` gets the first one's run.
     pub async fn start_once(&self, owner: &Owner, request: RunRequest, key: &str) -> Result<Reader> {
+        self.shared.check(owner, &request)?;
         let mut fields = serde_json::to_value(&request).expect("a request is JSON");
         fields.sort_all_objects();
         let fingerprint = BASE64_STANDARD.encode(Sha256::digest(fields.to_string()));
@@ -115,11 +123,13 @@ impl Engine {
         idempotency: Option<(String, String)>,
     ) -> Result<Reader> {
         let shared = self.shared.clone();
-        shared.check(owner, &request)?;
         if shared.is_draining() {
             return Err(EngineError::Draining);
         }
+        let slot = shared.capacity.admit_reader(owner)?;
+        let memory = shared.capacity.admit_run(owner, &request, shared.drivers.len())?;
         let id = Uuid::now_v7();
+        LogIds::note_run(id);
         let conversation_id = request.conversation_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string().into());
         let user_input = request.user_input.clone();
         let started = Event::RunStarted {
@@ -143,7 +153,8 @@ impl Engine {
             let accepted = shared.store.accept(run).await?;
             let (feed, log) = (shared.roster.feed(id), vec![started]);
             feed.publish(0, &log);
-            let reader = Reader::new(feed.clone(), Cursor::start_of(id));
+            feed.record().memory = Some(memory);
+            let reader = Reader::new(feed.clone(), Cursor::start_of(id), slot);
             match accepted {
                 Accepted::Started(claim) => shared.spawn_driver(claim, Some(log)),
                 Accepted::Queued { behind } => {
@@ -154,16 +165,18 @@ impl Engine {
             }
             Ok(reader)
         };
-        self.shared.drivers.spawn(accepting.in_current_span()).await.unwrap_or(Err(EngineError::Draining))
+        let accepting = LogIds::current().scope(accepting.in_current_span());
+        self.shared.drivers.spawn(accepting).await.unwrap_or(Err(EngineError::Draining))
     }
 
     /// Continues reading a run, wherever it is being driven and whether or not it has ended.
     pub async fn read(&self, owner: &Owner, cursor: Cursor) -> Result<Reader> {
+        let slot = self.shared.capacity.admit_reader(owner)?;
         let feed = self.feed(owner, cursor.run).await?;
         if cursor.events > feed.record().events.len() {
             return Err(BadCursor.into());
         }
-        Ok(Reader::new(feed, cursor))
+        Ok(Reader::new(feed, cursor, slot))
     }
 
     pub async fn run(&self, owner: &Owner, run: RunId) -> Result<Run> {
@@ -200,6 +213,7 @@ impl Engine {
         if !self.store().owns_run(owner, run).await? {
             return Err(EngineError::UnknownRun);
         }
+        LogIds::note_run(run);
         let feed = self.shared.roster.feed(run);
         self.shared.refresh(&feed).await?;
         if self.background.is_finished() || feed.record().events.is_empty() {
@@ -226,6 +240,10 @@ impl Engine {
 
     pub fn chain(&self) -> &Chain {
         &self.shared.chain
+    }
+
+    pub fn capacity(&self) -> &Capacity {
+        &self.shared.capacity
     }
 
     pub fn is_draining(&self) -> bool {

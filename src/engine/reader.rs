@@ -6,6 +6,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Cursor, EngineError,
+    capacity::ReaderSlot,
     cursor::Digest,
     feed::{Feed, Item, Record},
 };
@@ -25,16 +26,17 @@ pub struct Reader {
     in_step: bool,
     finished: bool,
     next_text_at: Instant,
+    _slot: ReaderSlot,
 }
 
 impl Reader {
-    pub(super) fn new(feed: Arc<Feed>, cursor: Cursor) -> Self {
+    pub(super) fn new(feed: Arc<Feed>, cursor: Cursor, slot: ReaderSlot) -> Self {
         let record = feed.record();
         let finished = record.run.status.is_final() && cursor.events >= record.events.len();
         // From the very start of a run there is nothing to catch up with, and no text is passed over.
         let in_step = cursor.text.bytes == 0 && record.text.is_empty();
         drop(record);
-        Self { feed, cursor, item: 0, text: 0, in_step, finished, next_text_at: Instant::now() }
+        Self { feed, cursor, item: 0, text: 0, in_step, finished, next_text_at: Instant::now(), _slot: slot }
     }
 
     pub fn run_id(&self) -> RunId {

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 use super::feed::Feed;
 use crate::{
@@ -23,11 +23,14 @@ struct Pending {
     notices: Vec<Event>,
     /// Text that must not overtake a notice, which readers see only once it is committed.
     held: Option<String>,
+    /// Until the answer's first text.
+    silent_since: Option<Instant>,
 }
 
 impl<'a> Relay<'a> {
     pub fn new(feed: &'a Feed) -> Self {
-        Self { feed, pending: Mutex::default(), noticed: Notify::new() }
+        let pending = Mutex::new(Pending { silent_since: Some(Instant::now()), ..Pending::default() });
+        Self { feed, pending, noticed: Notify::new() }
     }
 
     pub fn take_notices(&self) -> Vec<Event> {
@@ -71,7 +74,11 @@ struct Listener<'a> {
 impl Progress for Listener<'_> {
     fn text(&self, piece: &str) {
         if self.writes_answer {
-            match &mut self.relay.pending().held {
+            let mut pending = self.relay.pending();
+            if let Some(since) = pending.silent_since.take() {
+                metrics::histogram!("errand_first_token_seconds").record(since.elapsed());
+            }
+            match &mut pending.held {
                 Some(held) => *held += piece,
                 None => self.relay.feed.write(|record| record.push_text(piece)),
             }

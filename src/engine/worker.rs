@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
-use super::{Shared, driver};
+use super::{LogIds, Shared, driver, measure};
 use crate::{
     domain::{Event, RunId},
     store::{Claim, StoreError},
@@ -25,11 +25,7 @@ const RENEWALS_PER_LEASE: u32 = 5;
 
 impl Shared {
     pub(super) fn spawn_driver(self: &Arc<Self>, claim: Claim, fresh: Option<Vec<Event>>) {
-        let span = tracing::debug_span!(
-            "invoke_agent",
-            gen_ai.operation.name = "invoke_agent",
-            run_id = %claim.run,
-        );
+        let (span, ids) = (measure::run_span(claim.run), LogIds { run: Some(claim.run), ..LogIds::current() });
         let (shared, seat) = (self.clone(), self.roster.take_seat(claim));
         let task = async move {
             // After a panic the run is found without a seat, and claimed again.
@@ -40,10 +36,9 @@ impl Shared {
                 () = seat.revoked.notified() => {}
             }
             shared.roster.leave_seat(&seat);
-            let run = &seat.feed.record().run;
-            tracing::info!(run_id = %run.run_id, status = %run.status, elapsed_ms = run.elapsed_ms, "run stopped");
+            measure::run_stopped(&seat.feed.record().run);
         };
-        self.drivers.spawn(task.instrument(span));
+        self.drivers.spawn(ids.scope(task.instrument(span)));
     }
 
     pub(super) async fn keep_lease(&self) {
@@ -68,6 +63,7 @@ impl Shared {
         loop {
             if audited_at.elapsed() > self.lease / RENEWALS_PER_LEASE {
                 audited_at = Instant::now();
+                self.capacity.forget_idle_owners();
                 self.audit(&mut strays).await.inspect_err(log_failure).ok();
             }
             if !matches!(self.claim_runs().await.inspect_err(log_failure), Ok(CLAIMS_AT_ONCE)) {
@@ -78,7 +74,9 @@ impl Shared {
 
     async fn claim_runs(self: &Arc<Self>) -> Result<usize, StoreError> {
         let in_touch = self.renewed_at.lock().expect("never poisoned").elapsed() < self.lease / 2;
-        if !in_touch || self.is_draining() {
+        // Runs that were admitted before get room beyond the limit, or a decision would have to wait for a lull.
+        let is_full = self.drivers.len() >= 2 * self.capacity.max_runs + CLAIMS_AT_ONCE;
+        if !in_touch || is_full || self.is_draining() {
             return Ok(0);
         }
         let take_over = *self.no_takeover_before.lock().expect("never poisoned") <= Instant::now();

@@ -42,7 +42,7 @@ impl Origins {
             Self::Listed(origins) if origins.is_empty() => return None,
             Self::Listed(origins) => CorsLayer::new().allow_origin(origins.clone()).allow_credentials(true),
         };
-        let own = ["x-request-id", "x-run-id", "x-conversation-id", "x-should-retry", "x-vercel-ai-ui-message-stream"];
+        let own = ["x-request-id", "x-run-id", "x-should-retry", "x-vercel-ai-ui-message-stream"];
         let exposed = [header::RETRY_AFTER, header::LOCATION].into_iter().chain(own.map(HeaderName::from_static));
         // Each SDK sends headers of its own, and no list would keep up with them.
         let layer = layer.allow_headers(AllowHeaders::mirror_request()).expose_headers(Vec::from_iter(exposed));

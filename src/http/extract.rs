@@ -3,12 +3,12 @@
 use axum::{
     body::Bytes,
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{StatusCode, request::Parts},
+    http::request::Parts,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{MAX_BODY_BYTES, Problem};
+use super::{Problem, body::BodyLimits};
 use crate::domain::headline;
 
 pub(super) struct Path<T>(pub T);
@@ -46,15 +46,9 @@ impl<T: DeserializeOwned, S: Sync + Send> FromRequest<S> for JsonBody<T> {
 
 /// Without the byte order mark that Windows editors and PowerShell put first.
 pub(super) async fn body(request: Request) -> Result<Bytes, Problem> {
-    match Bytes::from_request(request, &()).await {
-        Ok(bytes) => Ok(bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))),
-        Err(error) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(Problem::new(
-            error.status(),
-            "body_too_large",
-            format!("The body is over {MAX_BODY_BYTES} bytes. Send less."),
-        )),
-        Err(_) => Err(Problem::malformed_body("The body did not arrive whole. Send it again.")),
-    }
+    let (parts, body) = request.into_parts();
+    let bytes = parts.extensions.get::<BodyLimits>().ok_or_else(Problem::internal)?.read(body).await?;
+    Ok(bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)))
 }
 
 pub(super) fn json(body: &[u8]) -> Result<Value, Problem> {

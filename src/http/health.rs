@@ -20,13 +20,15 @@ struct Health {
 const OK: Json<Health> = Json(Health { status: "ok" });
 
 /// Whether the process is alive
-#[utoipa::path(get, path = "/healthz", tag = "operations", responses((status = 200, description = "Alive", body = Health)))]
+#[utoipa::path(get, path = "/healthz", tag = "operations", security(()),
+    responses((status = 200, description = "Alive", body = Health)))]
 async fn healthz() -> Json<Health> {
     OK
 }
 
 /// Whether the database is reachable and the process is not draining
-#[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = 200, description = "Ready", body = Health)))]
+#[utoipa::path(get, path = "/readyz", tag = "operations", security(()),
+    responses((status = 200, description = "Ready", body = Health)))]
 async fn readyz(State(app): State<App>) -> Result<Json<Health>, Problem> {
     if app.engine.is_draining() {
         return Err(EngineError::Draining.into());

@@ -2,7 +2,10 @@
 
 mod access;
 mod auth;
+mod base_path;
+mod body;
 mod catalog;
+mod connections;
 mod console;
 mod conversations;
 mod cors;
@@ -10,6 +13,8 @@ mod events_token;
 mod extract;
 mod fields;
 mod health;
+mod metrics;
+mod observe;
 mod openapi;
 mod page;
 mod problem;
@@ -18,10 +23,11 @@ mod runs;
 mod server;
 mod sse;
 mod start;
+mod viewer;
 
 use std::sync::Arc;
 
-use axum::{Router, extract::DefaultBodyLimit, middleware};
+use axum::{Router, middleware};
 use events_token::EventsTokens;
 pub use openapi::document;
 use problem::Problem;
@@ -30,14 +36,13 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::{domain::Run, engine::Engine};
 
-const MAX_BODY_BYTES: usize = 4 << 20;
-
 type App = Arc<AppState>;
 
 struct AppState {
     engine: Engine,
     auth: auth::Auth,
     origins: cors::Origins,
+    base_path: base_path::BasePath,
     events_tokens: EventsTokens,
 }
 
@@ -45,7 +50,7 @@ impl AppState {
     /// A run as it leaves the service.
     fn present(&self, run: Run) -> Run {
         let token = self.events_tokens.issue(run.run_id);
-        Run { events_url: format!("/api/runs/{}/events?token={token}", run.run_id), ..run }
+        Run { events_url: format!("{}/api/runs/{}/events?token={token}", self.base_path, run.run_id), ..run }
     }
 }
 
@@ -58,19 +63,21 @@ fn routes() -> OpenApiRouter<App> {
         .merge(console::routes())
         .merge(protocols::routes())
         .merge(health::routes())
+        .merge(metrics::routes())
         .merge(openapi::routes())
+        .merge(viewer::routes())
 }
 
 fn router(app: App) -> Router {
     let mut router = Router::from(routes())
         .fallback(async || Problem::no_route())
-        .method_not_allowed_fallback(async || Problem::wrong_method())
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+        .method_not_allowed_fallback(async || Problem::wrong_method());
     if let Some(cors) = app.origins.layer() {
         router = router.layer(cors);
     }
     router
         .layer(middleware::from_fn_with_state(app.clone(), access::guard))
         .layer(middleware::from_fn(protocols::reword_problems))
+        .layer(middleware::from_fn(observe::observe))
         .with_state(app)
 }

@@ -1,16 +1,17 @@
 //! The OpenAPI document: what the routes declare, and what they have in common.
 
-use axum::Json;
+use axum::{Json, extract::State};
 use utoipa::{
     OpenApi as _, PartialSchema,
     openapi::{
-        Content, OpenApi, Ref, RefOr, Required, Response, ResponseBuilder,
+        Content, ObjectBuilder, OpenApi, Ref, RefOr, Required, Response, ResponseBuilder, Schema, Server, Type,
         path::{Operation, ParameterBuilder, ParameterIn},
+        security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme},
     },
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{App, Problem, problem::PROBLEM_JSON};
+use super::{App, Problem, auth::USER_HEADER, problem::PROBLEM_JSON};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "Errand", license(name = "MIT")), components(schemas(Problem)))]
@@ -21,14 +22,20 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 }
 
 /// This document
-#[utoipa::path(get, path = "/openapi.json", tag = "operations",
+#[utoipa::path(get, path = "/openapi.json", tag = "operations", security(()),
     responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
-async fn openapi() -> Json<OpenApi> {
-    Json(document())
+async fn openapi(State(app): State<App>) -> Json<OpenApi> {
+    let mut document = document();
+    document.servers = (!app.base_path.is_root()).then(|| vec![Server::new(app.base_path.to_string())]);
+    Json(document)
 }
 
 pub fn document() -> OpenApi {
     let mut document = Base::openapi().merge_from(super::routes().into_openapi());
+    let bearer = HttpBuilder::new().scheme(HttpAuthScheme::Bearer);
+    let bearer = bearer.description(Some("An API key or a JWT. A service that has neither set up asks for none."));
+    document.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
+    document.security = Some(vec![SecurityRequirement::new("bearer", [""; 0])]);
     for item in document.paths.paths.values_mut() {
         if let (Some(get), Some(post)) = (&mut item.get, &post_id(&item.post))
             && get.operation_id.as_ref() == Some(post)
@@ -52,14 +59,24 @@ fn complete(operation: &mut Operation) {
         ResponseBuilder::new().description("What went wrong, and how to mend it").content(PROBLEM_JSON, problem);
     responses.entry("default".into()).or_insert(problem.into());
 
+    if let Some(RefOr::T(ok)) = responses.get_mut("200")
+        && let Some(RefOr::T(events)) = ok.content.get_mut("text/event-stream")
+    {
+        events.schema = events.schema.take().map(event_with);
+    }
+
     let starts_run = operation.tags.iter().flatten().any(|tag| tag == "start");
     let is_stream = matches!(responses.get("200"), Some(RefOr::T(ok)) if ok.content.contains_key("text/event-stream"));
     let resumable = is_stream && (starts_run || operation.tags.iter().flatten().any(|tag| tag == "runs"));
+    let is_public = operation.security.is_some();
     let mut optional = |place, name: &str, description: &str| {
         let parameter = ParameterBuilder::new().name(name).parameter_in(place).required(Required::False);
         let parameter = parameter.description(Some(description)).schema(Some(String::schema()));
         operation.parameters.get_or_insert_default().push(parameter.build().into());
     };
+    if !is_public {
+        optional(ParameterIn::Header, USER_HEADER, "With an API key: the user for whom the caller acts.");
+    }
     if starts_run {
         optional(ParameterIn::Header, "Idempotency-Key", "A repeated request gets the first one's run.");
     }
@@ -79,4 +96,11 @@ fn complete(operation: &mut Operation) {
             }
         }
     }
+}
+
+/// A stream's schema is that of one event, whose `data` is JSON in a string.
+fn event_with(data: RefOr<Schema>) -> RefOr<Schema> {
+    let json = ObjectBuilder::new().schema_type(Type::String).content_media_type("application/json");
+    let event = ObjectBuilder::new().property("id", String::schema()).property("event", String::schema());
+    event.property("data", json.content_schema(Some(data))).required("data").into()
 }

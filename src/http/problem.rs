@@ -67,6 +67,11 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, code, detail)
     }
 
+    pub fn internal() -> Self {
+        let detail = "The service failed. Its log names the place, under this reply's X-Request-Id.";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", detail)
+    }
+
     pub fn no_route() -> Self {
         Self::not_found("route_not_found", "There is no such route. /openapi.json lists them.")
     }
@@ -94,6 +99,11 @@ impl From<EngineError> for Problem {
             EngineError::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused", error),
             EngineError::BadCursor(cause) => cause.into(),
             EngineError::QueueFull => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", error),
+            EngineError::RateLimited(wait) => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", error).retry_after(wait)
+            }
+            EngineError::TooManyStreams => Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_streams", error),
+            EngineError::Overloaded(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", error),
             EngineError::Draining => Self::new(StatusCode::SERVICE_UNAVAILABLE, "draining", error),
             EngineError::Detached(run) => {
                 Self { run_id: Some(run), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "run_detached", error) }

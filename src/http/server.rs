@@ -1,38 +1,43 @@
-//! Listening, and stopping in good order.
+//! Starting the service, and stopping it in good order.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    sync::oneshot,
-};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{App, AppState, EventsTokens, auth::Auth, cors::Origins, router};
+use super::{
+    App, AppState, EventsTokens,
+    auth::Auth,
+    base_path::BasePath,
+    connections::{Connections, listen},
+    cors::Origins,
+    metrics,
+};
 use crate::{
-    config::{Config, ConfigError},
+    config::{Config, ConfigError, Env},
     engine::Engine,
     store::Scope,
     tools::Registry,
 };
 
-/// A burst of a thousand streams must not overflow the queue of new connections.
-const BACKLOG: u32 = 4096;
+const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// For replies that are being written when the last run has been handed over.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub struct Server {
     listener: TcpListener,
     app: App,
+    read_timeout: Duration,
 }
 
 impl Server {
     /// `tools` are the calling program's own, offered beside the configured ones.
     pub async fn bind(config: &Config, tools: Registry) -> anyhow::Result<Self> {
-        let address = address(config).await?;
-        let auth = Auth::from_env(&config.env)?;
-        let origins = Origins::from_env(&config.env, &auth)?;
+        let env = &config.env;
+        let (address, auth, base_path) = (address(env).await?, Auth::from_env(env)?, BasePath::from_env(env)?);
+        let origins = Origins::from_env(env, &auth)?;
+        let read_timeout = env.seconds("ERRAND_READ_TIMEOUT_SECS")?.unwrap_or(DEFAULT_READ_TIMEOUT);
         if !address.ip().is_loopback() && !auth.is_required() {
             let problem =
                 "without ERRAND_API_KEYS or a JWT setting anyone could call the service, so it binds only to loopback";
@@ -40,9 +45,10 @@ impl Server {
         }
         let listener =
             listen(address).with_context(|| format!("cannot listen on {address} (see --host and --port)"))?;
+        metrics::recorder();
         let engine = Engine::open(config, tools, Scope::AnyRun).await?;
         let events_tokens = EventsTokens::load(engine.store()).await?;
-        Ok(Self { listener, app: Arc::new(AppState { engine, auth, origins, events_tokens }) })
+        Ok(Self { listener, app: Arc::new(AppState { engine, auth, origins, base_path, events_tokens }), read_timeout })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {
@@ -51,28 +57,20 @@ impl Server {
 
     /// Serves until `stop` resolves. It keeps answering while runs drain, so that their readers get to the end.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let (drained, on_drained) = oneshot::channel::<()>();
-        let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, router(self.app.clone()).into_make_service());
-        let serving = tokio::spawn(serving.with_graceful_shutdown(async move { drop(on_drained.await) }).into_future());
+        let connections = Connections::new(self.app.clone(), self.read_timeout);
+        let accepting = AbortOnDropHandle::new(tokio::spawn(connections.clone().accept(self.listener)));
+        let _upkeep = AbortOnDropHandle::new(tokio::spawn(metrics::keep_up()));
         stop.await;
         tracing::info!("shutting down");
         self.app.engine.shutdown().await;
-        drop(drained);
-        tokio::time::timeout(LAST_WORDS, serving).await.ok();
+        drop(accepting);
+        tokio::time::timeout(LAST_WORDS, connections.close()).await.ok();
     }
 }
 
-async fn address(Config { env, .. }: &Config) -> Result<SocketAddr, ConfigError> {
+async fn address(env: &Env) -> Result<SocketAddr, ConfigError> {
     let host = env.get("ERRAND_HOST").unwrap_or("127.0.0.1").trim_matches(['[', ']']);
     let port = env.number("ERRAND_PORT", 0..=u16::MAX)?.unwrap_or(8000);
     let found = tokio::net::lookup_host((host, port)).await.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| ConfigError::setting("ERRAND_HOST", format!("{host:?} is not an address of this machine")))
-}
-
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }

@@ -95,7 +95,7 @@ impl Provider {
                 }
                 Err(failure) => failure,
             };
-            span.record("error.type", <&str>::from(failure.kind));
+            span.record("error.type", <&str>::from(failure.kind)).record("otel.status_code", "error");
             drop(span);
             call.retract();
 
@@ -155,8 +155,8 @@ impl Provider {
         });
         Span::current()
             .record("gen_ai.response.model", draft.model.as_deref())
-            .record("gen_ai.usage.input_tokens", usage.input_tokens)
-            .record("gen_ai.usage.output_tokens", usage.output_tokens);
+            .record("gen_ai.usage.input_tokens", usage.input_tokens.cast_signed())
+            .record("gen_ai.usage.output_tokens", usage.output_tokens.cast_signed());
         let usage = call.spend(Usage { model_calls: 1, ..usage });
 
         if finish == Finish::Refusal {
@@ -233,6 +233,7 @@ fn span(target: &Target) -> Span {
         "chat",
         otel.name = format_args!("chat {}", target.model),
         otel.kind = "client",
+        otel.status_code = Empty,
         gen_ai.operation.name = "chat",
         gen_ai.provider.name = &*target.provider,
         gen_ai.request.model = &*target.model,

@@ -134,6 +134,16 @@ impl Store {
         Ok(held.bind(worker).all(&mut self.read().await?).await?.into_iter().map(|(run,)| run).collect())
     }
 
+    /// How many runs wait for their turn or a driver, and how many for an approval.
+    pub async fn backlog(&self) -> Result<(i64, i64)> {
+        let counts = sql(format!(
+            "SELECT count(*) FILTER (WHERE status IN ('queued', 'ready')),
+                    count(*) FILTER (WHERE status = 'awaiting_approval')
+             FROM runs WHERE {UNFINISHED}"
+        ));
+        counts.one(&mut self.read().await?).await
+    }
+
     /// Makes a run ready again without counting a takeover.
     pub async fn release(&self, run: RunId, epoch: i64, reserved_for: Option<WorkerId>) -> Result<()> {
         let mut tx = self.begin().await?;

@@ -1,5 +1,6 @@
 //! The harness: the real binary on a real database, and scripted servers on loopback.
 
+pub mod callers;
 pub mod client;
 pub mod database;
 pub mod errand;
