@@ -10,7 +10,7 @@ use crate::{
     engine::Engine,
     llm::Chain,
     store::{Scope, Store},
-    tools::Registry,
+    tools::{Registry, Toolbox},
 };
 
 pub(super) async fn run() -> anyhow::Result<ExitCode> {
@@ -36,7 +36,25 @@ async fn examine(config: &Config, report: &mut Report) -> anyhow::Result<()> {
             report.add(&checkup.provider, checkup.finding)?;
         }
     }
-    Ok(())
+    // A toolbox fails to start only for a mistake in the settings, which has its own line.
+    let Ok(toolbox) = Toolbox::start(config, Registry::default()).await else { return Ok(()) };
+    let reported = examine_tools(&toolbox, report);
+    toolbox.shutdown().await;
+    reported
+}
+
+fn examine_tools(toolbox: &Toolbox, report: &mut Report) -> anyhow::Result<()> {
+    let sandbox = match &toolbox.python {
+        Some(python) => {
+            python.as_ref().map(|python| format!("Python passed its self-test, in {} mode", python.sandbox()))
+        }
+        None => Ok("not needed, as ERRAND_TOOLS leaves out python".into()),
+    };
+    report.add("sandbox", sandbox)?;
+    toolbox.servers.health().try_for_each(|(name, health)| {
+        let finding = health.map(|_| "connected".into()).map_err(|why| format!("{why}; check [mcp.{name}]"));
+        report.add(&format!("mcp.{name}"), finding)
+    })
 }
 
 /// Whatever would stop the engine from opening shows here, so there is no second list of settings to keep.

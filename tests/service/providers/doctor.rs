@@ -38,11 +38,14 @@ async fn each_failure_comes_with_its_mend() {
     let openai = replying(json!({"data": [{"id": "one"}, {"id": "two"}]})).await;
     let setup = Setup::bare().await.provider("GROQ", &groq).provider("OLLAMA", &ollama).provider("OPENAI", &openai);
 
+    let setup = setup.env("ERRAND_TOOLS", "python").env("ERRAND_PYTHON", "./no-such-python");
+
     let ran = setup.env("DATABASE_URL", "mysql://db").run(&["doctor"], "").await;
 
     assert!(!ran.ok);
     let mends = [
         ("database", "sqlite://"),
+        ("sandbox", "ERRAND_PYTHON"),
         ("groq", "GROQ_API_KEY"),
         ("openai", "OPENAI_MODEL"),
         ("ollama", "ollama pull scripted"),
