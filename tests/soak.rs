@@ -35,7 +35,7 @@ async fn every_accepted_run_ends_exactly_once() {
     })
     .await;
     let setup = Setup::new(&model).await.config(&shop.tool("")).env("ERRAND_LEASE_SECS", LEASE.as_secs());
-    let mut replicas = vec![setup.start().await, setup.start().await, setup.start().await];
+    let mut replicas = [setup.start().await, setup.start().await, setup.start().await];
     let clients = RefCell::new(replicas.iter().map(|replica| Client::clone(replica)).collect::<Vec<_>>());
     let (accepted, kills) = (Cell::new(0), Cell::new(0));
 

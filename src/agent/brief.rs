@@ -36,7 +36,9 @@ impl Brief {
         let mut tools = if request.model_only { Vec::new() } else { agent.tools(registry) };
         tools.retain(|tool| {
             let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
-            asked_for && !(request.unattended && tool.about.approval)
+            // A request that brings its own history has nothing stored to recall.
+            let useless = request.history.is_some() && tool.about.name == "recall";
+            asked_for && !useless && !(request.unattended && tool.about.approval)
         });
         let (mode, reflection) = match request.model_only {
             true => (Mode::React, Reflection::Off),

@@ -42,10 +42,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         run = finish(&engine, request) => run,
         () = stop => Err(anyhow::anyhow!("the run was cancelled")),
     };
+    let reported = run.and_then(|run| report(run, args.json));
     engine.shutdown().await;
+    reported
+}
 
-    let run = run?;
-    if args.json {
+fn report(run: Run, as_json: bool) -> anyhow::Result<ExitCode> {
+    if as_json {
         print_line(&inert_json(&run)?)?;
     } else if let Some(answer) = &run.answer {
         print_line(&inert(answer))?;

@@ -41,6 +41,9 @@ impl Engine {
         let worker = Uuid::now_v7();
         let memory = Memory::new(env, store.clone(), chain.clone(), worker)?;
         let toolbox = Toolbox::start(config, tools, &store).await?;
+        if scope == Scope::AnyRun {
+            toolbox.warm_up().await;
+        }
         store.renew_lease(worker, lease).await.map_err(|error| ConfigError::setting("DATABASE_URL", error))?;
 
         let shared = Arc::new(Shared {

@@ -152,7 +152,10 @@ impl Settings {
 
         let window = own.context_tokens.or(shared.context_tokens);
         let dialect = Dialect {
-            text_protocol: own.tool_protocol.or(shared.tool_protocol) == Some(ToolProtocol::Text),
+            text_protocol: match own.tool_protocol.or(shared.tool_protocol) {
+                Some(protocol) => protocol == ToolProtocol::Text,
+                None => vendor.text_models.iter().any(|start| model.starts_with(start)),
+            },
             window: window.unwrap_or(vendor.context_tokens),
             window_is_certain: window.is_some() || vendor.wire == Wire::Ollama,
             max_output: own.max_output_tokens.or(shared.max_output_tokens).unwrap_or(DEFAULT_OUTPUT_TOKENS),

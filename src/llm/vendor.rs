@@ -25,6 +25,8 @@ pub struct Vendor {
     pub schemas: &'static [(&'static str, SchemaRules)],
     /// Request fields, as JSON, by the start of the model's name. Later matches override earlier ones.
     pub extras: &'static [(&'static str, &'static str)],
+    /// Starts of the names of models that do better with the text protocol than with their own tool calling.
+    pub text_models: &'static [&'static str],
     /// A path that checks the key and calls no model.
     pub check_path: &'static str,
 }
@@ -44,6 +46,7 @@ pub const COMPATIBLE: Vendor = Vendor {
     signs_calls: false,
     schemas: &[],
     extras: &[],
+    text_models: &[],
     check_path: "models",
 };
 
@@ -110,6 +113,9 @@ pub static VENDORS: [Vendor; 6] = [
         // It loads the model first, serves one request at a time, and is silent while it writes a tool call.
         patience: Duration::from_secs(300),
         schemas: &[("", SchemaRules::Basic)],
+        // Its tool template makes it refuse a greeting, and sampling makes it miscopy numbers.
+        text_models: &["smollm2"],
+        extras: &[("smollm2", r#"{"options": {"temperature": 0}}"#)],
         check_path: "api/show",
         ..COMPATIBLE
     },

@@ -10,14 +10,14 @@ const STREAM: &str = "/api/agent/stream_agent?user_input=Hi";
 
 #[tokio::test]
 async fn tokens_arrive_while_the_model_is_still_writing_and_keep_their_whitespace() {
-    let (gate, rest) = (Gate::default(), "\n\n| a |  b |\n    data: x\r\nend");
-    let model = Provider::scripted([says("# Title").then_waits(&gate).then_says(rest)]).await;
+    let (gate, rest) = (Gate::default(), "\n\n| a |  b |\n    data: x\r\nend \n");
+    let model = Provider::scripted([says("  # Title").then_waits(&gate).then_says(rest)]).await;
     let app = Errand::with(&model).await;
     let mut events = Events::open(app.request(Method::GET, "/api/llm/stream_llm?user_input=Hi")).await;
 
-    events.until_text("# Title").await;
+    events.until_text("  # Title").await;
     gate.open();
-    assert_eq!(events.finish().await["answer"], format!("# Title{rest}"));
+    assert_eq!(events.finish().await["answer"], format!("  # Title{rest}"));
     assert_eq!(events.kinds(), ["run_started", "token", "run_finished"]);
 }
 

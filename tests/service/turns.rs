@@ -63,7 +63,7 @@ async fn many_runs_in_two_processes_never_find_the_database_locked() {
     let replicas = [setup.start().await, setup.start().await];
 
     let runs = join_all(replicas.iter().cycle().zip(0..200).map(|(app, n)| app.call(format!("{n} * 2")))).await;
-    assert!(runs.iter().zip(0..).all(|(run, n)| run["answer"] == (n * 2).to_string()));
+    assert!(runs.iter().zip(0..).all(|(run, n)| run["answer"] == json!((n * 2).to_string())));
     assert!(replicas.iter().all(|app| !app.log().contains("WARN") && !app.log().contains("ERROR")));
 }
 

@@ -94,7 +94,12 @@ impl<'a> Reader<'a> {
             Ok(refuse_last(calls.into_iter().map(read).collect(), cut_off))
         };
         match calls {
-            Ok(calls) => Ok(Reading { text: self.scanner.shown, calls }),
+            Ok(calls) => {
+                if calls.is_empty() {
+                    self.scanner.show_last_space();
+                }
+                Ok(Reading { text: self.scanner.shown, calls })
+            }
             Err(advice) => {
                 self.scanner.reset();
                 Err(Unusable(advice.to_owned()))

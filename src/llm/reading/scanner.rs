@@ -59,6 +59,7 @@ pub struct Scanner<'a> {
     code: usize,
     /// The reply has had or spoken of `<think>`, so a `</think>` in its answer is no orphan.
     mentions_think: bool,
+    has_reasoned: bool,
     /// The text that `progress` has been given since its last reset.
     pub shown: String,
 }
@@ -78,6 +79,7 @@ impl<'a> Scanner<'a> {
             labelled: None,
             code: 0,
             mentions_think: false,
+            has_reasoned: false,
             shown: String::new(),
         }
     }
@@ -106,15 +108,29 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Adds to the answer, but not space at either end of it.
     pub fn show(&mut self, text: &str) {
-        show(text, &mut self.shown, self.progress);
+        let margin = if self.is_plain() { leading_space(&self.raw) } else { "" };
+        show(margin, text, &mut self.shown, self.progress);
+    }
+
+    /// Ends an answer. Space around protocol text or reasoning is only framing, but a plain reply stays as written.
+    pub fn show_last_space(&mut self) {
+        let space = &self.raw[self.raw.trim_end().len()..];
+        if self.is_plain() && !space.is_empty() {
+            self.shown.push_str(space);
+            self.progress.text(space);
+        }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.protocol == Protocol::Native && !self.has_reasoned
     }
 
     fn show_pending(&mut self) {
         let pending = &self.raw[self.pending..self.at];
         if matches!(self.state, State::Prose | State::Answer) && self.has_unshown_text {
-            self.pending += show(pending, &mut self.shown, self.progress);
+            let margin = if self.shown.is_empty() && self.is_plain() { leading_space(&self.raw) } else { "" };
+            self.pending += show(margin, pending, &mut self.shown, self.progress);
             self.has_unshown_text = false;
         }
     }
@@ -272,9 +288,13 @@ impl<'a> Scanner<'a> {
             self.reset();
             self.think(&self.raw[self.start..self.at]);
         }
-        self.mentions_think = true;
+        (self.mentions_think, self.has_reasoned) = (true, true);
         self.enter(if self.shown.is_empty() { State::Opening } else { State::Prose }, tag_len);
     }
+}
+
+fn leading_space(text: &str) -> &str {
+    &text[..text.len() - text.trim_start().len()]
 }
 
 fn ends_sentence(last: Option<char>) -> bool {
@@ -285,11 +305,15 @@ fn ends_line(text: Ahead) -> Result<bool, Undecided> {
     Ok(text.after_any(&["\n", "\r"])?.is_some())
 }
 
-/// Returns how much of `text` is dealt with. Space at its end waits for what follows.
-fn show(text: &str, shown: &mut String, progress: &dyn Progress) -> usize {
+/// Returns how much of `text` is dealt with. Space at its end waits for what follows, and `margin` opens the answer.
+fn show(margin: &str, text: &str, shown: &mut String, progress: &dyn Progress) -> usize {
     let settled = text.trim_end();
     let piece = if shown.is_empty() { settled.trim_start() } else { settled };
     if !piece.is_empty() {
+        if shown.is_empty() && !margin.is_empty() {
+            shown.push_str(margin);
+            progress.text(margin);
+        }
         shown.push_str(piece);
         progress.text(piece);
     }
