@@ -37,7 +37,7 @@ async fn examine(config: &Config, report: &mut Report) -> anyhow::Result<()> {
         }
     }
     // A toolbox fails to start only for a mistake in the settings, which has its own line.
-    let Ok(toolbox) = Toolbox::start(config, Registry::default()).await else { return Ok(()) };
+    let Ok(toolbox) = Toolbox::start(config, Registry::default(), None).await else { return Ok(()) };
     let reported = examine_tools(&toolbox, report);
     toolbox.shutdown().await;
     reported

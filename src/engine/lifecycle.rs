@@ -40,7 +40,7 @@ impl Engine {
         let store = Store::open(env).await?;
         let worker = Uuid::now_v7();
         let memory = Memory::new(env, store.clone(), chain.clone(), worker)?;
-        let toolbox = Toolbox::start(config, tools, &store).await?;
+        let toolbox = Toolbox::start(config, tools, Some(&store)).await?;
         if scope == Scope::AnyRun {
             toolbox.warm_up().await;
         }

@@ -10,6 +10,7 @@ use axum::{
 use futures_util::stream;
 use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio_stream::StreamExt;
 
 use super::App;
 use crate::{
@@ -53,27 +54,23 @@ impl Frames {
 }
 
 pub(super) fn stream(reader: Reader, encoder: impl Encoder) -> Response {
-    let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
-    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let chunks = stream::unfold(Some((reader, encoder, heartbeat)), async |open| {
-        let (mut reader, mut encoder, mut heartbeat) = open?;
+    let chunks = stream::unfold(Some((reader, encoder)), async |open| {
+        let (mut reader, mut encoder) = open?;
         let mut frames = Frames(Vec::with_capacity(256));
-        let go_on = tokio::select! {
-            biased;
-            updates = reader.next() => match updates {
-                Some(updates) => encoder.encode(updates, &mut frames) && !reader.is_finished(),
-                None => {
-                    encoder.cut_short(&mut frames);
-                    false
-                }
-            },
-            _ = heartbeat.tick() => {
-                frames.0.extend_from_slice(b": ping\n\n");
-                true
+        let go_on = match reader.next().await {
+            Some(updates) => encoder.encode(updates, &mut frames) && !reader.is_finished(),
+            None => {
+                encoder.cut_short(&mut frames);
+                false
             }
         };
-        Some((Ok::<_, Infallible>(frames.0), go_on.then_some((reader, encoder, heartbeat))))
+        Some((frames.0, go_on.then_some((reader, encoder))))
     });
+    let mut silence = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    silence.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // An update that a protocol has no frame for must not pass for a sign of life.
+    let chunks = chunks.filter(|chunk| !chunk.is_empty()).timeout_repeating(silence);
+    let chunks = chunks.map(|chunk| Ok::<_, Infallible>(chunk.unwrap_or_else(|_| b": ping\n\n".into())));
     let headers = [
         (header::CONTENT_TYPE.as_str(), "text/event-stream"),
         (header::CACHE_CONTROL.as_str(), "no-cache, no-transform"),

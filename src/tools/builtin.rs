@@ -42,8 +42,8 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// Adds to `extra`, which holds the tools of a program that uses Errand as a library.
-    pub async fn start(config: &Config, extra: Registry, store: &Store) -> Result<Self, ConfigError> {
+    /// Adds to `extra`, which holds the tools of a program that uses Errand as a library. Only `recall` needs `store`.
+    pub async fn start(config: &Config, extra: Registry, store: Option<&Store>) -> Result<Self, ConfigError> {
         let (registry, enabled) = (extra, enabled(&config.env)?);
         if enabled.contains(&"calculator") {
             registry.add(Calculator)?;
@@ -51,7 +51,7 @@ impl Toolbox {
         if enabled.contains(&"clock") {
             registry.add(Clock)?;
         }
-        if enabled.contains(&"recall") {
+        if let Some(store) = store.filter(|_| enabled.contains(&"recall")) {
             registry.add(Recall(store.clone()))?;
         }
         let python = if enabled.contains(&"python") { Some(Python::start(&config.env).await) } else { None };

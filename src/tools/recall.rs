@@ -5,13 +5,11 @@ use serde::Deserialize;
 
 use super::{About, Output, Tool, ToolContext, ToolError};
 use crate::{
-    domain::Event,
     memory::recall,
     store::{Store, StoreError},
 };
 
 const NO_MATCH: &str = "No earlier message has these words. Try others that the user may have used.";
-const NOT_KEPT: &str = "There is nothing to search: this client sends the conversation, and you have been shown it.";
 
 pub struct Recall(pub Store);
 
@@ -36,10 +34,6 @@ impl Tool for Recall {
 
 impl Recall {
     async fn look_up(&self, cx: &ToolContext<'_>, query: &str) -> Result<String, StoreError> {
-        let log = self.0.events(cx.run_id, 0).await?;
-        if matches!(log.first(), Some(Event::RunStarted { request, .. }) if request.history.is_some()) {
-            return Ok(NOT_KEPT.into());
-        }
         // The last message is the request itself.
         let (_, messages) = self.0.memory(cx.conversation).await?;
         Ok(recall::look_up(&self.0, cx.conversation, messages - 1, query).await?.unwrap_or_else(|| NO_MATCH.into()))

@@ -264,6 +264,6 @@ async fn a_request_with_its_own_history_is_told_nothing_else_and_starts_no_summa
 
     let asked = model.last_turn();
     assert_eq!(asked.contents("user"), ["Hello", "Which locker?"]);
-    assert!(!asked.mentions("4417") && asked.tool_results()[0].starts_with("There is nothing to search"));
+    assert!(!asked.mentions("4417") && !asked.tools().contains(&"recall"));
     assert!(model.summaries().is_empty());
 }

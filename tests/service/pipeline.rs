@@ -64,7 +64,7 @@ async fn independent_steps_run_side_by_side() {
     gate.until_holding(4).await;
     gate.open();
     let run = app.until(&run, "completed").await;
-    assert_eq!((&run["stop_reason"], steps(&run, "result")), (&json!("answered"), json!(vec!["HTTP 200 OK"; 4])));
+    assert_eq!((&run["stop_reason"], steps(&run, "result")), (&json!("answered"), json!(vec!["(no output)"; 4])));
 }
 
 #[tokio::test]

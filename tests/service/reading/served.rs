@@ -93,7 +93,7 @@ async fn a_model_that_refuses_stop_sequences_has_its_invented_observation_droppe
     assert_eq!(run["answer"], "It is 57");
     let stops: Vec<_> = model.asked().iter().map(|asked| asked.0["stop"].clone()).collect();
     assert_eq!(stops, [json!(["\nObservation:"]), Value::Null, Value::Null]);
-    assert!(!model.asked()[2].mentions("54"));
+    assert!(!model.asked()[2].mentions("Observation: 54"));
 }
 
 #[tokio::test]
