@@ -81,7 +81,8 @@ async fn log(server: String, errors: ChildStderr, last: Arc<Mutex<String>>) {
     let mut chunks = ReaderStream::new(errors);
     while let Some(Ok(chunk)) = chunks.next().await {
         for line in String::from_utf8_lossy(&chunk).lines().filter(|line| !line.trim().is_empty()) {
-            tracing::debug!(server, line, "MCP server's standard error");
+            // Not under Errand's own target, since a server may echo the arguments that it was given.
+            tracing::debug!(target: "mcp_server", server, line, "MCP server's standard error");
             *last.lock().expect("never poisoned") = headline(line, 200);
         }
     }
