@@ -41,9 +41,9 @@ free_port() {
   python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }
 
-# node_tools [FOLDER]: links a folder's node_modules, by default the root's, to a cached install of its package.json.
+# node_tools FOLDER: links the folder's node_modules to a cached install of its package.json.
 node_tools() {
-  local project=${1:-.} folder=$cache/node-tools${1:+-${1##*/}}
+  local project=$1 folder=$cache/node-tools-${1//[^a-z]/_}
   need npm
   if ! cmp -s "$project/package.json" "$folder/installed"; then
     mkdir -p "$folder"
