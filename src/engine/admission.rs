@@ -1,16 +1,12 @@
 //! Refuses a request that cannot become a run, before anything is stored or any model is asked.
 
-use serde_json::Value;
-
-use super::{EngineError, Shared};
+use super::{EngineError, Shared, output_schema};
 use crate::{
     agent::MAX_STEPS,
     domain::{Owner, RunRequest, headline, is_conversation_id},
 };
 
 const MAX_INPUT_BYTES: usize = 1 << 20;
-const MAX_SCHEMA_BYTES: usize = 64 << 10;
-const MAX_SCHEMA_DEPTH: usize = 32;
 
 impl Shared {
     pub(super) fn check(&self, owner: &Owner, request: &RunRequest) -> Result<(), EngineError> {
@@ -44,26 +40,7 @@ impl Shared {
         request
             .output_schema
             .as_deref()
-            .map_or(Ok(()), check_schema)
+            .map_or(Ok(()), output_schema::check)
             .or_else(|problem| refuse("output_schema", problem))
-    }
-}
-
-fn check_schema(schema: &Value) -> Result<(), String> {
-    if !schema.is_object() {
-        return Err("must be a JSON Schema object".into());
-    }
-    if depth(schema) > MAX_SCHEMA_DEPTH || schema.to_string().len() > MAX_SCHEMA_BYTES {
-        return Err(format!("must be within {MAX_SCHEMA_BYTES} bytes and {MAX_SCHEMA_DEPTH} levels"));
-    }
-    let invalid = |error| format!("is not a valid JSON Schema: {}", headline(&format!("{error}"), 200));
-    jsonschema::validator_for(schema).map(drop).map_err(invalid)
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
     }
 }

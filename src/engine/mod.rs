@@ -17,6 +17,7 @@ mod journal;
 mod lifecycle;
 mod log_ids;
 mod measure;
+mod output_schema;
 mod reader;
 mod relay;
 mod seat;

@@ -103,3 +103,19 @@ async fn a_run_fails_rather_than_give_output_that_breaks_the_schema() {
     assert!(reply.problem(502, "output_invalid").contains("sum"));
     assert_eq!(model.asked().len(), 3);
 }
+
+#[tokio::test]
+async fn a_recursive_schema_works_and_one_that_multiplies_its_checks_is_refused() {
+    let model = Provider::scripted([says(r#"{"next": {"next": {}}}"#)]).await;
+    let app = Errand::with(&model).await;
+    let list = json!({"type": "object", "properties": {"next": {"$ref": "#"}}});
+    assert_eq!(
+        app.call(json!({"user_input": "Hi", "output_schema": list})).await["output"]["next"],
+        json!({"next": {}})
+    );
+
+    let twice = |n: u32| (format!("d{n}"), json!({"anyOf": vec![json!({"$ref": format!("#/$defs/d{}", n + 1)}); 2]}));
+    let definitions: Value = (0..30).map(twice).chain([("d30".into(), json!({"type": "string"}))]).collect();
+    let request = json!({"user_input": "Hi", "output_schema": {"$ref": "#/$defs/d0", "$defs": definitions}});
+    assert!(app.post("/api/llm/ask", request).await.problem(422, "invalid_field").contains("written out"));
+}
