@@ -13,7 +13,10 @@ mod terminal;
 use std::{io::Write, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    runtime::{Builder, Runtime},
+    signal::unix::{SignalKind, signal},
+};
 
 use crate::{
     config::{Config, Env},
@@ -56,7 +59,7 @@ pub fn main() -> ExitCode {
     let command = Cli::parse().command.unwrap_or(Command::Chat(chat::Args::default()));
     // SAFETY: this is the start of the program, and the runtime has not made its threads yet.
     unsafe { telemetry::adopt_settings() };
-    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    let runtime = runtime().map_err(anyhow::Error::from);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
         // A read of standard input that nobody will answer must not keep the process alive.
@@ -68,6 +71,12 @@ pub fn main() -> ExitCode {
         eprintln!("error: {}", terminal::inert(&format!("{error:#}")));
         ExitCode::FAILURE
     })
+}
+
+/// With one core there is no work to steal, and the scheduler that can do so only costs time.
+fn runtime() -> std::io::Result<Runtime> {
+    let has_one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
+    if has_one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() }.enable_all().build()
 }
 
 impl Command {

@@ -124,8 +124,7 @@ impl Driver<'_> {
                 () = &mut deadline, if self.journal.state.halt.is_none() => {
                     self.journal.record(Event::Halted(Halt::Limit(StopReason::Deadline)));
                 }
-                done = any_done(&mut under_way) => performed = done,
-                () = effects.relay.noticed.notified() => {}
+                done = any_news(&mut under_way, &effects.relay) => performed = done,
             }
             effects.relay.take_notices().into_iter().for_each(|notice| self.journal.record(notice));
             for (event, mut artifacts) in performed {
@@ -200,12 +199,12 @@ impl Driver<'_> {
     }
 }
 
-/// Waits for some of the work to end, and takes all that has, so that one commit serves them.
-async fn any_done(under_way: &mut Vec<(Work, BoxFuture<'_, Performed>)>) -> Vec<Performed> {
+/// Waits for some of the work to end or leave a notice, and takes all that has ended, so that one commit serves them.
+async fn any_news(under_way: &mut Vec<(Work, BoxFuture<'_, Performed>)>, relay: &Relay<'_>) -> Vec<Performed> {
     poll_fn(|cx| {
         let mut done = Vec::new();
         under_way.retain_mut(|(_, future)| future.as_mut().poll(cx).map(|it| done.push(it)).is_pending());
-        if done.is_empty() { Poll::Pending } else { Poll::Ready(done) }
+        if done.is_empty() && !relay.has_notices() { Poll::Pending } else { Poll::Ready(done) }
     })
     .await
 }

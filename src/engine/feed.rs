@@ -28,6 +28,8 @@ pub(super) struct Record {
     pub text: String,
     /// Where the current attempt starts. `None` until this process has seen the driver's draft.
     draft_start: Option<usize>,
+    /// Set by a reader that is about to wait on `on_text`. Most tokens find none.
+    pub text_awaited: bool,
     /// Nothing more will come here, because the run was erased or this process is stopping.
     pub closed: bool,
     /// The request's share of the process's memory, which it holds for as long as this record does.
@@ -81,8 +83,11 @@ impl Feed {
         if !record.run.status.is_final() {
             change(&mut record);
         }
+        let is_awaited = std::mem::take(&mut record.text_awaited);
         drop(record);
-        self.on_text.notify_waiters();
+        if is_awaited {
+            self.on_text.notify_waiters();
+        }
     }
 
     /// Gives the readers of a run whose log is gone the end that they could no longer read from it.

@@ -71,7 +71,8 @@ where
 {
     let mut pause = Duration::from_millis(20);
     loop {
-        match operation().await {
+        // Boxed, because the store's futures are large and a run spends nearly all its life not waiting for one.
+        match Box::pin(operation()).await {
             Ok(value) => return Ok(value),
             Err(error @ StoreError::Unreadable(_)) => {
                 tracing::error!(%error, "leaving the run to another version");

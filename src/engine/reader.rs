@@ -66,7 +66,7 @@ impl Reader {
             }
             let (event, text) = (feed.on_event.notified(), feed.on_text.notified());
             {
-                let record = feed.record();
+                let mut record = feed.record();
                 let updates = self.collect(&record);
                 if !updates.is_empty() {
                     return Some(updates);
@@ -74,6 +74,7 @@ impl Reader {
                 if record.closed {
                     break;
                 }
+                record.text_awaited = true;
             }
             tokio::select! { () = event => {} () = text => {} }
         }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use tokio::{sync::Notify, time::Instant};
+use tokio::time::Instant;
 
 use super::feed::Feed;
 use crate::{
@@ -15,7 +15,6 @@ const MAX_THOUGHT_BYTES: usize = 32_000;
 pub(super) struct Relay<'a> {
     feed: &'a Feed,
     pending: Mutex<Pending>,
-    pub noticed: Notify,
 }
 
 #[derive(Default)]
@@ -30,7 +29,11 @@ struct Pending {
 impl<'a> Relay<'a> {
     pub fn new(feed: &'a Feed) -> Self {
         let pending = Mutex::new(Pending { silent_since: Some(Instant::now()), ..Pending::default() });
-        Self { feed, pending, noticed: Notify::new() }
+        Self { feed, pending }
+    }
+
+    pub fn has_notices(&self) -> bool {
+        !self.pending().notices.is_empty()
     }
 
     pub fn take_notices(&self) -> Vec<Event> {
@@ -58,7 +61,6 @@ impl<'a> Relay<'a> {
         let mut pending = self.pending();
         pending.notices.push(event);
         pending.held.get_or_insert_default();
-        self.noticed.notify_one();
     }
 
     fn pending(&self) -> MutexGuard<'_, Pending> {

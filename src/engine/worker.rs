@@ -29,16 +29,16 @@ impl Shared {
         let (shared, seat) = (self.clone(), self.roster.take_seat(claim));
         let task = async move {
             // After a panic the run is found without a seat, and claimed again.
-            let driving = AssertUnwindSafe(driver::drive(&shared, &seat, fresh)).catch_unwind();
             tokio::select! {
                 biased;
-                _ = driving => {}
+                _ = AssertUnwindSafe(driver::drive(&shared, &seat, fresh)).catch_unwind() => {}
                 () = seat.revoked.notified() => {}
             }
             shared.roster.leave_seat(&seat);
             measure::run_stopped(&seat.feed.record().run);
         };
-        self.drivers.spawn(ids.scope(task.instrument(span)));
+        // Boxed once, or each wrapper would keep room for a copy.
+        self.drivers.spawn(ids.scope(Box::pin(task).instrument(span)));
     }
 
     pub(super) async fn keep_lease(&self) {

@@ -10,8 +10,14 @@ use uuid::Uuid;
 
 use super::Result;
 
-/// Each row count is a prepared statement of its own, so this bounds the statement cache.
-const ROWS_PER_STATEMENT: usize = 32;
+/// How many of `rows` go into the next statement. Each count is prepared and kept, so large ones come in two sizes.
+fn rows_per_statement(rows: usize) -> usize {
+    match rows {
+        32.. => 32,
+        16.. => 16,
+        _ => rows.min(8),
+    }
+}
 
 #[derive(Clone)]
 pub(super) enum Pool {
@@ -211,7 +217,8 @@ impl<'a> Each<'a> {
     fn statements(self, postgres: bool) -> impl Iterator<Item = Sql<'a>> {
         let mut rest = self.params.into_iter();
         std::iter::from_fn(move || {
-            let params: Vec<_> = rest.by_ref().take(self.width * ROWS_PER_STATEMENT).collect();
+            let rows = rows_per_statement(rest.len() / self.width);
+            let params: Vec<_> = rest.by_ref().take(self.width * rows).collect();
             if params.is_empty() {
                 return None;
             }
