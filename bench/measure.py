@@ -60,7 +60,7 @@ def fast() -> None:
 
 def streams(count: int, token_ms: int, ramp: float) -> None:
     with lab.upstream(first_token_ms=300, token_ms=token_ms), lab.server(PEER) as server:
-        drive(server, chat(PEER, stream=True), count=1)
+        drive(server, chat(PEER, f"{lab.ASK} tokens-2", stream=True), count=1)
         idle_mib = server.rss_mib()
         result = drive(server, chat(PEER, stream=True), at_once=count, count=count, ramp=ramp)
         time.sleep(1)
@@ -76,8 +76,8 @@ def paced() -> None:
 
 
 def crowd() -> None:
-    """5,000 streams, slow enough for the load generator's one core."""
-    streams(5000, token_ms=100, ramp=2)
+    """5,000 streams, at half the tokens a second of the 1,000, which leaves both cores some room."""
+    streams(5000, token_ms=200, ramp=2)
 
 
 def history() -> None:
