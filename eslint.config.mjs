@@ -1,7 +1,7 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const CONSOLE = "src/http/console/**";
+const CONSOLE = "web/**";
 
 export default [
   { ignores: ["target"] },

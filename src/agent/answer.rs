@@ -14,7 +14,7 @@ use super::{
     reflection,
     state::Turn,
 };
-use crate::{domain::*, llm::reading};
+use crate::{domain::*, llm::parse, schema::Validator};
 
 const MAX_OUTPUT_ATTEMPTS: usize = 2;
 
@@ -144,8 +144,7 @@ impl Walk<'_> {
 }
 
 fn satisfying(schema: &Value, answer: &str) -> Result<Value, String> {
-    let value = serde_json::from_str(answer).ok().or_else(|| reading::json(answer)).ok_or("it is not JSON")?;
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
-    validator.validate(&value).map_err(|error| headline(&format!("{} {error}", error.instance_path()), 300))?;
+    let value = serde_json::from_str(answer).ok().or_else(|| parse::json(answer)).ok_or("it is not JSON")?;
+    Validator::new(schema)?.check(&value)?;
     Ok(value)
 }

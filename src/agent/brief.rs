@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use jiff::civil::Date;
+use jiff::{Timestamp, tz::TimeZone};
 
-use super::Agent;
 use crate::{
+    config::AgentSettings,
     domain::{Mode, Reflection, RunRequest, ToolSpec},
     memory::Context,
     tools::{Registered, Registry},
 };
 
 pub struct Brief {
-    pub agent: Arc<Agent>,
+    pub agent: Arc<AgentSettings>,
     pub request: Arc<RunRequest>,
     pub context: Context,
-    pub(super) today: Date,
+    pub timezone: TimeZone,
+    pub(super) now: Timestamp,
     pub(super) mode: Mode,
     pub(super) reflection: Reflection,
     pub(super) max_steps: usize,
@@ -26,26 +27,40 @@ pub struct Brief {
 
 impl Brief {
     pub fn new(
-        agent: Arc<Agent>,
+        agent: Arc<AgentSettings>,
         request: Arc<RunRequest>,
         registry: &Registry,
         context: Context,
-        today: Date,
+        now: Timestamp,
         context_tokens: usize,
     ) -> Self {
-        let mut tools = if request.model_only { Vec::new() } else { agent.tools(registry) };
+        let mut tools = if request.model_only { Vec::new() } else { registry.select(&agent.tools) };
         tools.retain(|tool| {
             let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
             // A request that brings its own history has nothing stored to recall.
-            let useless = request.history.is_some() && tool.about.name == "recall";
-            asked_for && !useless && !(request.unattended && tool.about.approval)
+            let useless = request.history.is_some() && tool.about.reads_history;
+            let barred = (request.read_only && tool.spec.has_effects) || (request.unattended && tool.about.approval);
+            asked_for && !useless && !barred
         });
         let (mode, reflection) = match request.model_only {
             true => (Mode::React, Reflection::Off),
             false => (request.mode.unwrap_or(agent.mode), request.reflection.unwrap_or(agent.reflection)),
         };
+        let timezone =
+            request.timezone.as_ref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(TimeZone::system);
         let max_steps = request.max_steps.unwrap_or(agent.max_steps) as usize;
-        Self { agent, request, context, today, mode, reflection, max_steps, evidence_bytes: context_tokens, tools }
+        Self {
+            agent,
+            request,
+            context,
+            timezone,
+            now,
+            mode,
+            reflection,
+            max_steps,
+            evidence_bytes: context_tokens,
+            tools,
+        }
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Registered>> {

@@ -8,22 +8,12 @@ use super::{
     Call, State, reflection,
     state::{StepState, Turn},
 };
-use crate::domain::{StepStatus, Verdict, shorten};
+use crate::domain::{StepStatus, Verdict, fair_share, shorten};
 
 /// Joins `entries` within about `budget` bytes. Short ones stay whole, and the long ones share what is left.
 pub(super) fn within(budget: usize, entries: impl IntoIterator<Item = String>) -> String {
     let entries: Vec<_> = entries.into_iter().collect();
-    let mut lengths: Vec<_> = entries.iter().map(String::len).collect();
-    lengths.sort_unstable();
-    let (mut left, mut share) = (budget, usize::MAX);
-    for (placed, length) in lengths.iter().enumerate() {
-        let even = left / (lengths.len() - placed);
-        if *length > even {
-            share = even;
-            break;
-        }
-        left -= length;
-    }
+    let share = fair_share(entries.iter().map(String::len), budget);
     entries.iter().map(|entry| shorten(entry, share)).collect::<Vec<_>>().join("\n\n")
 }
 

@@ -44,7 +44,10 @@ impl<'a> Walk<'a> {
                 Ok(_) if self.brief.request.unattended => {
                     end(call, denial(Some("it needs an approval, which cannot be asked for here")))
                 }
-                Ok(_) => Break(Event::ApprovalRequired { call_id: call_id() }),
+                Ok(tool) => Break(Event::ApprovalRequired {
+                    call_id: call_id(),
+                    may_have_happened: self.may_have_happened(call, tool),
+                }),
             },
             Phase::AwaitingApproval => Continue(None),
             Phase::Decided(Decision { approve: true, .. }) => Break(Event::ToolStarted { call_id: call_id() }),

@@ -8,7 +8,7 @@ mod evidence;
 mod gate;
 mod plan;
 mod planner;
-mod profile;
+
 mod prompt;
 mod references;
 mod reflection;
@@ -18,6 +18,6 @@ mod step;
 pub use brief::Brief;
 pub use decide::{Next, Work, next};
 pub use gate::unknown_outcome;
-pub use profile::{Agent, Agents, DEFAULT_AGENT, MAX_STEPS};
+
 pub use prompt::{prompt, writes_answer};
 pub use state::{Call, Phase, State};

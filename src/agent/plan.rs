@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::references::referenced_steps;
 use crate::{
     domain::{StepId, StepSpec, ToolSpec},
-    llm::reading,
+    llm::parse,
 };
 
 pub(super) const MAX_PLAN_STEPS: usize = 32;
@@ -16,7 +16,12 @@ pub(super) const MAX_PLAN_STEPS: usize = 32;
 pub(super) static SUBMIT_PLAN: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
     let mut spec: Value = serde_json::from_str(include_str!("prompts/submit_plan.json")).expect("valid JSON");
     let description = spec["description"].as_str().unwrap_or_default().to_owned();
-    Arc::new(ToolSpec { name: "submit_plan".into(), description, parameters: spec["parameters"].take() })
+    Arc::new(ToolSpec {
+        name: "submit_plan".into(),
+        description,
+        parameters: spec["parameters"].take(),
+        has_effects: true,
+    })
 });
 
 #[derive(Deserialize)]
@@ -58,14 +63,14 @@ fn read_step(step: SubmittedStep, tools: &[Arc<ToolSpec>]) -> Result<StepSpec, S
     let SubmittedStep { id, description, .. } = step;
     let named = step.tool.filter(|name| !["", "none", "null"].contains(&&*name.trim().to_lowercase()));
     let unknown = |name| format!("step {id} names the tool {name}, which does not exist");
-    let tool = named.map(|name| reading::find_tool(&name, tools).ok_or_else(|| unknown(name))).transpose()?;
+    let tool = named.map(|name| parse::find_tool(&name, tools).ok_or_else(|| unknown(name))).transpose()?;
     let arguments = match (tool, step.arguments) {
         (Some(tool), Some(Value::Object(mut arguments))) => {
-            reading::coerce(&mut arguments, tool);
+            parse::coerce(&mut arguments, tool);
             Some(arguments)
         }
         (Some(tool), Some(Value::String(text))) => {
-            Some(reading::arguments(&text, tool).map_err(|problem| format!("step {id}'s arguments: {problem}"))?)
+            Some(parse::arguments(&text, tool).map_err(|problem| format!("step {id}'s arguments: {problem}"))?)
         }
         _ => None,
     };

@@ -66,7 +66,7 @@ impl Writer<'_> {
         let planning = brief.mode == Mode::Plan && may_plan(state);
         tools.extend(planning.then(|| SUBMIT_PLAN.clone()));
         let instructions = self.instructions([using_tools, if planning { PLANNER } else { "" }, &self.output_rule()]);
-        let prompt = self.with_past(self.ask(instructions, brief.request.user_input.clone(), &state.lead));
+        let prompt = self.with_past(self.ask(instructions, brief.request.user_input.text().clone(), &state.lead));
         Prompt {
             format: self.output_format().filter(|_| tools.is_empty()),
             tools,
@@ -135,7 +135,7 @@ impl Writer<'_> {
             _ => StopReason::StepLimit,
         };
         let question = sections([
-            ("The request", &self.brief.request.user_input),
+            ("The request", self.brief.request.user_input.text()),
             ("What is known", &self.findings()),
             ("Now", &format!(include_str!("prompts/last_answer.md"), limit = limit_reached(reason))),
         ]);
@@ -156,8 +156,8 @@ impl Writer<'_> {
 
     /// The date comes last, because it is what changes.
     fn instructions<const N: usize>(&self, rules: [&str; N]) -> Arc<str> {
-        let Brief { agent, request, today, .. } = self.brief;
-        let date = today.strftime("Today is %A, %Y-%m-%d.").to_string();
+        let Brief { agent, request, now, timezone, .. } = self.brief;
+        let date = now.to_zoned_datetime(timezone.clone()).strftime("Today is %A, %Y-%m-%d (%:Q).").to_string();
         let own = [&agent.instructions, request.instructions.as_deref().unwrap_or_default(), &date];
         let parts = [ASSISTANT].into_iter().chain(rules).chain(own).map(str::trim).filter(|part| !part.is_empty());
         parts.collect::<Vec<_>>().join("\n").into()
@@ -226,7 +226,7 @@ impl Writer<'_> {
     }
 
     fn request(&self) -> String {
-        shorten(&self.brief.request.user_input, self.brief.evidence_bytes).into_owned()
+        shorten(self.brief.request.user_input.text(), self.brief.evidence_bytes).into_owned()
     }
 
     fn dependencies(&self, step: &StepState) -> impl Iterator<Item = String> {

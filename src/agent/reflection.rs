@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     domain::{Correction, CorrectionAction, Issue, IssueKind, Review, Severity, Task, Verdict, headline},
-    llm::{Format, reading},
+    llm::{Format, parse},
 };
 
 pub(super) static FORMAT: LazyLock<Format> = LazyLock::new(|| Format {
@@ -60,7 +60,7 @@ pub(super) fn failure(error: &str) -> Review {
 
 /// Only the verdict is essential: models that ignore the schema still give usable reviews.
 fn read(text: &str) -> Option<Review> {
-    let json = reading::json(text)?;
+    let json = parse::json(text)?;
     let status = variant(&json["status"])?;
     let items = |key: &str| json[key].as_array().into_iter().flatten();
     let described = |item: &Value| item.as_str().or(item["description"].as_str()).map(str::to_owned);

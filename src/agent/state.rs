@@ -173,7 +173,7 @@ impl State {
                     None => attempt.planned_call = Some(index),
                 }
             }
-            Event::ApprovalRequired { call_id } => *self.phase_mut(call_id)? = Phase::AwaitingApproval,
+            Event::ApprovalRequired { call_id, .. } => *self.phase_mut(call_id)? = Phase::AwaitingApproval,
             Event::ApprovalDecided { call_id, decision } => {
                 *self.phase_mut(call_id)? = Phase::Decided(decision.clone())
             }

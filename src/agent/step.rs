@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     domain::{Arguments, CallStatus, Event, Finish, Reflection, RequestedCall, Review, StepStatus, Task, Verdict},
-    llm::reading,
+    llm::parse,
 };
 
 /// What an attempt came to.
@@ -108,7 +108,7 @@ impl<'a> Walk<'a> {
             None if tool.about.idempotent && step.spec.depends_on.is_empty() => Default::default(),
             None => return None,
         };
-        reading::coerce(&mut arguments, &tool.spec);
+        parse::coerce(&mut arguments, &tool.spec);
         tool.check(&arguments).ok().map(|()| (tool.spec.name.clone(), Arc::new(arguments)))
     }
 

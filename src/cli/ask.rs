@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 
 use super::{
-    own_engine, print_line, stop_signal,
+    own_app, print_line, stop_signal,
     terminal::{inert, inert_json},
 };
 use crate::{
@@ -37,7 +37,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let conversation_id = args.conversation.map(Into::into);
     let request = RunRequest { conversation_id, agent: args.agent, unattended: true, ..RunRequest::new(text) };
     let stop = stop_signal()?;
-    let engine = own_engine().await?;
+    let engine = own_app().await?.engine;
     let run = tokio::select! {
         run = finish(&engine, request) => run,
         () = stop => Err(anyhow::anyhow!("the run was cancelled")),

@@ -60,14 +60,14 @@ fn examine_tools(toolbox: &Toolbox, report: &mut Report) -> anyhow::Result<()> {
 /// Whatever would stop the engine from opening shows here, so there is no second list of settings to keep.
 async fn settings(config: &Config) -> anyhow::Result<String> {
     let engine = Engine::open(config, Registry::default(), Scope::OwnRuns).await?;
-    let tools: Vec<_> = engine.tools().all().iter().map(|tool| tool.about.name.clone()).collect();
+    let tools: Vec<_> = engine.snapshot().toolbox.registry.all().iter().map(|tool| tool.about.name.clone()).collect();
     engine.shutdown().await;
     Ok(format!("tools: {}", if tools.is_empty() { "none".into() } else { tools.join(", ") }))
 }
 
 async fn database(config: &Config) -> Result<String, String> {
     let mend = |error: &dyn Display| format!("{error}; check that the server is up, or that the folder is writable");
-    let store = Store::open(&config.env).await.map_err(|error| mend(&error))?;
+    let store = Store::open(&config.database).await.map_err(|error| mend(&error))?;
     let answer = store.ping().await;
     store.close().await;
     answer.map(|()| "reachable and migrated".into()).map_err(|error| mend(&error))

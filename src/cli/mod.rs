@@ -19,9 +19,8 @@ use tokio::{
 };
 
 use crate::{
+    app::{App, Scope},
     config::{Config, Env},
-    engine::Engine,
-    store::Scope,
     tools::Registry,
 };
 
@@ -107,11 +106,11 @@ fn print_line(text: &str) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// An engine for a command, which drives only the runs that the command starts.
-async fn own_engine() -> anyhow::Result<Engine> {
+/// The service for a command, which drives only the runs that the command starts.
+async fn own_app() -> anyhow::Result<App> {
     let env = Env::load()?;
     logging::start(&env, "error")?;
-    Ok(Engine::open(&Config::from_env(env)?, Registry::default(), Scope::OwnRuns).await?)
+    Ok(App::open(&Config::from_env(env)?, Registry::default(), Scope::OwnRuns).await?)
 }
 
 /// Resolves on Ctrl-C or SIGTERM. Both are caught from this call on.

@@ -1,23 +1,25 @@
-//! Where settings come from: the environment, `.env` and `errand.toml`.
-//!
-//! Each module reads its own settings from a [`Config`] as it is built, so a bad value stops start-up, by name.
+//! Settings. The environment, `.env` and `errand.toml` are read once, into the typed values of a [`Config`], so a bad
+//! value stops start-up by name and no other module parses one.
 
-mod dotenv;
-mod env;
+mod error;
 mod file;
-mod mcp;
-mod outbound;
-mod providers;
-mod source;
-mod text;
+mod settings;
+mod sources;
 
-pub use env::Env;
+pub use error::ConfigError;
 pub use file::*;
-pub use mcp::McpSection;
-pub use providers::*;
+pub use settings::*;
+pub use sources::Env;
 
-#[derive(Default)]
 pub struct Config {
+    pub agents: Vec<AgentSettings>,
+    pub database: DatabaseSettings,
+    pub engine: EngineSettings,
+    pub http: HttpSettings,
+    pub memory: MemorySettings,
+    pub network: NetworkSettings,
+    pub providers: ProviderSettings,
+    pub tools: ToolSettings,
     pub env: Env,
     pub file: ConfigFile,
 }
@@ -29,17 +31,18 @@ impl Config {
     }
 
     pub fn from_env(env: Env) -> Result<Self, ConfigError> {
-        Ok(Self { file: ConfigFile::load(&env)?, env })
-    }
-}
-
-/// A mistake in the settings, in words for the operator. It never repeats a secret.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(pub String);
-
-impl ConfigError {
-    pub fn setting(name: &str, problem: impl std::fmt::Display) -> Self {
-        Self(format!("{name}: {problem}"))
+        let file = ConfigFile::load(&env)?;
+        Ok(Self {
+            agents: AgentSettings::read(&env, &file)?,
+            database: DatabaseSettings::read(&env)?,
+            engine: EngineSettings::read(&env)?,
+            http: HttpSettings::read(&env)?,
+            memory: MemorySettings::read(&env)?,
+            network: NetworkSettings::read(&env)?,
+            providers: ProviderSettings::read(&env, &file)?,
+            tools: ToolSettings::read(&env, &file)?,
+            env,
+            file,
+        })
     }
 }

@@ -18,6 +18,9 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema for an object.
     pub parameters: Value,
+    /// Whether a call may change something: the tool is not idempotent, or needs an approval.
+    #[serde(skip)]
+    pub has_effects: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -34,6 +37,10 @@ pub struct ToolCall {
     /// The text that the model saw.
     pub output: Option<Arc<str>>,
     pub artifacts: Vec<ArtifactRef>,
+    /// An earlier call like this one may already have taken effect, which is why this one needs an approval.
+    #[serde(default)]
+    #[schema(required)]
+    pub may_have_happened: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::Display)]

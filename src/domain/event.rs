@@ -58,6 +58,8 @@ pub enum Event {
     },
     ApprovalRequired {
         call_id: Arc<str>,
+        #[serde(default)]
+        may_have_happened: bool,
     },
     ApprovalDecided {
         call_id: Arc<str>,

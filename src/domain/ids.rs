@@ -4,8 +4,14 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+/// The agent of a request that names none.
+pub const DEFAULT_AGENT: &str = "default";
+
 /// A version 7 UUID, so that ids sort by age.
 pub type RunId = Uuid;
+
+/// One process, for as long as it lives.
+pub type WorkerId = Uuid;
 
 /// A step's number within its plan.
 pub type StepId = i64;

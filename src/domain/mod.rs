@@ -3,6 +3,7 @@
 //! Whatever an [`Event`] contains is a storage format: a change must still read what was written before.
 
 mod call;
+mod content;
 mod event;
 mod ids;
 mod memory;
@@ -14,6 +15,7 @@ mod text;
 mod update;
 
 pub use call::*;
+pub use content::*;
 pub use event::*;
 pub use ids::*;
 pub use memory::*;

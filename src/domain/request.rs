@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::is_default;
+use super::{Content, is_default};
 
 /// Unset fields take the agent's value, then the service's.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunRequest {
-    pub user_input: Arc<str>,
+    pub user_input: Content,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation_id: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,22 +31,28 @@ pub struct RunRequest {
     pub max_steps: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Arc<Value>>,
+    /// An IANA name, for the date in the prompt and for `clock`. Default: the service's zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
     /// The model alone: no tools, no plan and no review.
     #[serde(skip_serializing_if = "is_default")]
     pub model_only: bool,
     /// Stands in for the conversation's own past, for protocols whose clients send the history.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub history: Option<Vec<Said>>,
+    pub history: Option<Vec<ChatMessage>>,
     /// Added to the agent's instructions, for protocols whose clients send a system message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
     /// Nobody can answer an approval, so tools that need one are not offered.
     #[serde(skip_serializing_if = "is_default")]
     pub unattended: bool,
+    /// Tools with effects are not offered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_only: bool,
 }
 
 impl RunRequest {
-    pub fn new(user_input: impl Into<Arc<str>>) -> Self {
+    pub fn new(user_input: impl Into<Content>) -> Self {
         Self { user_input: user_input.into(), ..Self::default() }
     }
 }
@@ -71,10 +77,10 @@ pub enum Reflection {
 }
 
 /// Something that the user or the assistant said.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Said {
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChatMessage {
     pub role: Role,
-    pub content: Arc<str>,
+    pub content: Content,
 }
 
 #[derive(

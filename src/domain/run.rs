@@ -10,10 +10,12 @@ use utoipa::ToSchema;
 use super::*;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = RunState)]
 pub struct Run {
     #[schema(value_type = String, format = Uuid)]
     pub run_id: RunId,
     pub conversation_id: Arc<str>,
+    pub agent: Arc<str>,
     pub user_input: Arc<str>,
     pub status: RunStatus,
     pub stop_reason: Option<StopReason>,
@@ -32,9 +34,6 @@ pub struct Run {
     pub created_at: Timestamp,
     /// Time spent working, without waits in the queue or for approval.
     pub elapsed_ms: u64,
-    /// Opens this run's events without further credentials, for an hour.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub events_url: String,
 }
 
 #[derive(
@@ -114,7 +113,8 @@ impl Run {
         match event {
             Event::RunStarted { conversation_id, request, at } => {
                 self.conversation_id = conversation_id.clone();
-                self.user_input = request.user_input.clone();
+                self.user_input = request.user_input.text().clone();
+                self.agent = request.agent.as_deref().unwrap_or(DEFAULT_AGENT).into();
                 self.created_at = *at;
             }
             Event::ModelReplied { task, reply, elapsed_ms } => {
@@ -142,9 +142,12 @@ impl Run {
                 status: CallStatus::Pending,
                 output: None,
                 artifacts: Vec::new(),
+                may_have_happened: false,
             }),
-            Event::ApprovalRequired { call_id } => {
-                self.change_call(call_id, |call| call.status = CallStatus::AwaitingApproval);
+            Event::ApprovalRequired { call_id, may_have_happened } => {
+                self.change_call(call_id, |call| {
+                    (call.status, call.may_have_happened) = (CallStatus::AwaitingApproval, *may_have_happened)
+                });
             }
             Event::ApprovalDecided { call_id, .. } => {
                 self.change_call(call_id, |call| call.status = CallStatus::Pending);

@@ -26,3 +26,16 @@ pub fn headline(text: &str, max_chars: usize) -> String {
     }
     line
 }
+
+/// The most that each may have of `total`, when those that need less leave their part to the others.
+pub fn fair_share(needs: impl IntoIterator<Item = usize>, mut total: usize) -> usize {
+    let mut needs: Vec<_> = needs.into_iter().collect();
+    needs.sort_unstable();
+    for (served, need) in needs.iter().enumerate() {
+        match total / (needs.len() - served) {
+            share if share < *need => return share,
+            _ => total -= need,
+        }
+    }
+    needs.last().copied().unwrap_or_default()
+}

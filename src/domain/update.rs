@@ -16,6 +16,7 @@ pub enum Update {
         #[schema(value_type = String, format = Uuid)]
         run_id: RunId,
         conversation_id: Arc<str>,
+        agent: Arc<str>,
     },
     /// Reasoning that is not the answer.
     Thought {
@@ -39,6 +40,11 @@ pub enum Update {
     },
     ToolCall(ToolCall),
     ApprovalRequired(ToolCall),
+    /// A call that was awaiting an approval no longer is.
+    ApprovalDecided {
+        call_id: Arc<str>,
+        approve: bool,
+    },
     ToolResult(ToolCall),
     ProviderFailed(ProviderFailure),
     /// The run does nothing more until an approval is decided.
@@ -73,9 +79,11 @@ impl Update {
             run.call(call_id).map(|call| ToolCall { status, output: None, artifacts: Vec::new(), ..call.clone() })
         };
         Some(match event {
-            Event::RunStarted { conversation_id, .. } => {
-                Self::RunStarted { run_id: run.run_id, conversation_id: conversation_id.clone() }
-            }
+            Event::RunStarted { conversation_id, .. } => Self::RunStarted {
+                run_id: run.run_id,
+                conversation_id: conversation_id.clone(),
+                agent: run.agent.clone(),
+            },
             Event::Thought { text } => Self::Thought { text: text.clone() },
             Event::ProviderFailed(failure) => Self::ProviderFailed(failure.clone()),
             Event::Planned { goal, summary, steps, .. } => Self::Plan(Plan::pending(goal, summary, steps)),
@@ -85,8 +93,11 @@ impl Update {
                 Self::StepFinished { step_id: *step, status: *status, result: result.clone() }
             }
             Event::ToolCalled { call_id, .. } => Self::ToolCall(unfinished(call_id, CallStatus::Pending)?),
-            Event::ApprovalRequired { call_id } => {
+            Event::ApprovalRequired { call_id, .. } => {
                 Self::ApprovalRequired(unfinished(call_id, CallStatus::AwaitingApproval)?)
+            }
+            Event::ApprovalDecided { call_id, decision } => {
+                Self::ApprovalDecided { call_id: call_id.clone(), approve: decision.approve }
             }
             Event::ToolFinished { call_id, .. } => Self::ToolResult(run.call(call_id)?.clone()),
             Event::Parked { .. } => Self::RunParked,
@@ -94,7 +105,6 @@ impl Update {
             Event::ModelReplied { .. }
             | Event::ModelFailed { .. }
             | Event::SentBack { .. }
-            | Event::ApprovalDecided { .. }
             | Event::ToolStarted { .. }
             | Event::Halted(_) => return None,
         })

@@ -3,7 +3,7 @@
 use std::{pin::pin, sync::Arc, task::Poll};
 
 use futures_util::future::{BoxFuture, poll_fn};
-use jiff::{Timestamp, tz::Offset};
+use jiff::Timestamp;
 
 use super::{
     Shared,
@@ -52,7 +52,7 @@ pub(super) async fn drive(shared: &Shared, seat: &Seat, fresh: Option<Vec<Event>
 /// Also gives the reason, if there is one, why the run can only be wound up.
 async fn brief(shared: &Shared, seat: &Seat, request: &Arc<RunRequest>) -> Result<(Brief, Option<RunError>), Fenced> {
     let claim = &seat.claim;
-    let agent = shared.agents.find(&claim.owner, request.agent.as_deref());
+    let agent = shared.snapshot.agent(&claim.owner, request.agent.as_deref());
     let obstacle = match agent {
         None => Some(RunError::new(
             RunErrorCode::AgentUnavailable,
@@ -68,10 +68,13 @@ async fn brief(shared: &Shared, seat: &Seat, request: &Arc<RunRequest>) -> Resul
         Some(_) => Default::default(),
         None => persistently(|| shared.memory.context(claim, request)).await?,
     };
-    let agent = agent.unwrap_or(shared.agents.default()).clone();
-    let today = Offset::UTC.to_datetime(Timestamp::now()).date();
-    let window = shared.chain.context_tokens();
-    Ok((Brief::new(agent, request.clone(), &shared.toolbox.registry, context, today, window), obstacle))
+    let agent = agent.unwrap_or(&shared.snapshot.agents[0]).clone();
+
+    let window = shared.snapshot.chain.context_tokens();
+    Ok((
+        Brief::new(agent, request.clone(), &shared.snapshot.toolbox.registry, context, Timestamp::now(), window),
+        obstacle,
+    ))
 }
 
 struct Driver<'a> {

@@ -10,7 +10,7 @@ use super::{Shared, action, measure, relay::Relay};
 use crate::{
     agent::{self, Brief, Call, State, Work},
     domain::{CallResult, CallStatus, Event, Reply, ResetReason, RunError, RunErrorCode, Task},
-    llm::{Model, Progress, Prompt},
+    llm::{Listener, Model, Prompt},
     store::Claim,
     tools::ToolContext,
 };
@@ -106,12 +106,14 @@ impl<'a> Effects<'a> {
                 links: &links,
                 model: self,
                 prefer: self.brief.request.model.as_ref(),
+                timezone: &self.brief.timezone,
                 deadline: self.deadline(),
             };
             let (result, artifacts) = match tool {
                 Some(tool) => {
                     let started = Instant::now();
-                    let (result, artifacts) = action::execute(tool, &cx, &arguments, self.shared.tool_timeout).await;
+                    let (result, artifacts) =
+                        action::execute(tool, &cx, &arguments, self.shared.snapshot.tool_timeout).await;
                     measure::tool_ran(&tool.spec.name, &result, started.elapsed());
                     (result, artifacts)
                 }
@@ -128,11 +130,11 @@ impl Model for Effects<'_> {
     fn complete<'a>(
         &'a self,
         prompt: &'a Prompt,
-        progress: &'a dyn Progress,
+        listener: &'a dyn Listener,
     ) -> BoxFuture<'a, Result<Reply, RunError>> {
         Box::pin(async move {
             let _turn = self.model_calls.acquire().await;
-            self.shared.chain.complete(prompt, progress).await
+            self.shared.snapshot.chain.complete(prompt, listener).await
         })
     }
 }

@@ -5,15 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{Engine, REACTION_TIME, Result, Shared, worker::log_failure};
-use crate::{
-    config::{ConfigError, Env},
-    store::{Conversation, Letter},
-};
-
-pub(super) fn retention(env: &Env) -> Result<Option<Duration>, ConfigError> {
-    let days = env.number("ERRAND_RETENTION_DAYS", 0.000_01..=36_500.0)?;
-    Ok(days.map(|days: f64| Duration::from_secs_f64(days * 86_400.0)))
-}
+use crate::store::{Conversation, Letter};
 
 impl Engine {
     /// Cancels the conversation's runs, then removes all that is stored of it.

@@ -38,7 +38,7 @@ impl<'a> Journal<'a> {
         usage += Run::replay(self.seat.claim.run, &self.events).usage;
         let calls = self.state.calls.iter().filter_map(|call| Some((&*call.tool, &call.arguments, call.result()?)));
         let findings = memory::findings(calls).into();
-        Ending::Finish { status: outcome.status(), answer: outcome.answer().cloned(), findings, usage }
+        Ending::Finish { status: outcome.status(), answer: outcome.answer().cloned().map(Into::into), findings, usage }
     }
 
     pub async fn commit(&mut self, ending: Option<Ending>) -> Result<(), Fenced> {

@@ -15,47 +15,33 @@ use tokio::{
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use uuid::Uuid;
 
-use super::{Capacity, Engine, Shared, erase, seat::Roster, worker::log_failure};
+use super::{Capacity, Engine, Shared, Snapshot, seat::Roster, worker::log_failure};
 use crate::{
-    agent::Agents,
     config::{Config, ConfigError},
-    llm::Chain,
     memory::Memory,
     store::{Letter, Scope, Store, StoreError},
-    tools::{Registry, Toolbox},
 };
 
 /// How long each closing exchange with the database may take. If it is down, the lease does the same job later.
 const FAREWELL: Duration = Duration::from_secs(3);
 
 impl Engine {
-    /// `tools` are the calling program's own, offered beside the configured ones.
-    pub async fn open(config: &Config, tools: Registry, scope: Scope) -> Result<Self, ConfigError> {
-        let env = &config.env;
-        let (agents, chain, lease) =
-            (Agents::from_config(config)?, Arc::new(Chain::from_config(config)?), Store::lease(env)?);
-        let tool_timeout = env.seconds("ERRAND_TOOL_TIMEOUT_SECS")?.unwrap_or(Duration::from_secs(60));
-        let grace = Duration::from_secs_f64(env.number("ERRAND_SHUTDOWN_SECS", 0.0..=86_400.0)?.unwrap_or(25.0));
-        let capacity = Capacity::from_env(env)?;
-        let store = Store::open(env).await?;
-        let worker = Uuid::now_v7();
-        let memory = Memory::new(env, store.clone(), chain.clone(), worker)?;
-        let toolbox = Toolbox::start(config, tools, Some(&store)).await?;
-        if scope == Scope::AnyRun {
-            toolbox.warm_up().await;
-        }
+    pub(crate) async fn launch(
+        config: &Config,
+        store: Store,
+        snapshot: Snapshot,
+        scope: Scope,
+    ) -> Result<Self, ConfigError> {
+        let (worker, lease) = (Uuid::now_v7(), config.database.lease);
+        let memory = Memory::new(snapshot.memory, store.clone(), snapshot.chain.clone(), worker);
         store.renew_lease(worker, lease).await.map_err(|error| ConfigError::setting("DATABASE_URL", error))?;
-
         let shared = Arc::new(Shared {
             memory,
             store,
-            chain,
-            toolbox,
-            agents,
-            capacity,
-            tool_timeout,
-            grace,
-            retention: erase::retention(env)?,
+            snapshot: Arc::new(snapshot),
+            capacity: Capacity::new(&config.engine),
+            grace: config.engine.shutdown_grace,
+            retention: config.engine.retention,
             worker,
             scope,
             lease,
@@ -97,7 +83,7 @@ impl Engine {
         timeout(FAREWELL, shared.drivers.wait()).await.ok();
         within_farewell(shared.store.resign(shared.worker)).await;
         shared.roster.undriven_feeds().iter().for_each(|feed| feed.close());
-        shared.toolbox.shutdown().await;
+        shared.snapshot.toolbox.shutdown().await;
     }
 }
 

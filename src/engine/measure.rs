@@ -19,12 +19,14 @@ impl Engine {
     pub async fn measure(&self) {
         gauge!("errand_runs_active").set(self.shared.roster.driving() as f64);
         gauge!("errand_streams_open").set(self.shared.capacity.readers() as f64);
-        for provider in self.chain().health() {
+        for provider in self.snapshot().chain.health() {
             let is_up = matches!(provider.status, ProviderStatus::Untried | ProviderStatus::Healthy);
             gauge!("errand_provider_up", "provider" => provider.name).set(u8::from(is_up));
         }
         // The other metrics matter most when the database is down.
-        if let Ok(Ok((queued, parked))) = tokio::time::timeout(Duration::from_secs(1), self.store().backlog()).await {
+        if let Ok(Ok((queued, parked))) =
+            tokio::time::timeout(Duration::from_secs(1), self.shared.store.backlog()).await
+        {
             gauge!("errand_runs_queued").set(queued as f64);
             gauge!("errand_runs_awaiting_approval").set(parked as f64);
         }

@@ -5,7 +5,7 @@
 
 mod action;
 mod admission;
-mod capacity;
+
 mod cursor;
 mod driver;
 mod effects;
@@ -17,10 +17,11 @@ mod journal;
 mod lifecycle;
 mod log_ids;
 mod measure;
-mod output_schema;
+
 mod reader;
 mod relay;
 mod seat;
+mod snapshot;
 mod worker;
 
 use std::{
@@ -28,8 +29,8 @@ use std::{
     time::Duration,
 };
 
+pub use admission::Capacity;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-pub use capacity::Capacity;
 pub use cursor::{BadCursor, Cursor};
 pub use error::EngineError;
 use feed::{Feed, Record};
@@ -38,6 +39,7 @@ pub use log_ids::LogIds;
 pub use reader::Reader;
 use seat::Roster;
 use sha2::{Digest, Sha256};
+pub use snapshot::Snapshot;
 use tokio::{
     sync::Notify,
     time::{Instant, timeout},
@@ -47,12 +49,9 @@ use tracing::Instrument;
 use uuid::Uuid;
 
 use crate::{
-    agent::Agents,
-    domain::{CallStatus, Decision, Event, Owner, Run, RunId, RunRequest},
-    llm::Chain,
+    domain::{Artifact, CallStatus, Decision, Event, Owner, Run, RunId, RunRequest, WorkerId},
     memory::Memory,
-    store::{Accepted, Letter, NewRun, Scope, Store, WorkerId},
-    tools::{Registry, Toolbox},
+    store::{Accepted, Letter, NewRun, Page, RunFilter, Scope, Store},
 };
 
 const MAX_QUEUED_IN_CONVERSATION: usize = 100;
@@ -68,11 +67,9 @@ pub struct Engine {
 struct Shared {
     store: Store,
     memory: Memory,
-    chain: Arc<Chain>,
-    toolbox: Toolbox,
-    agents: Agents,
+    snapshot: Arc<Snapshot>,
     capacity: Capacity,
-    tool_timeout: Duration,
+
     grace: Duration,
     retention: Option<Duration>,
 
@@ -92,21 +89,21 @@ type Result<T, E = EngineError> = std::result::Result<T, E>;
 impl Engine {
     /// Stores a run and starts it, or queues it behind those in its conversation.
     pub async fn start(&self, owner: &Owner, request: RunRequest) -> Result<Reader> {
-        self.shared.check(owner, &request)?;
+        self.snapshot().check(owner, &request)?;
         self.accept(owner, request, None).await
     }
 
     /// As [`start`](Self::start), except that a request that is repeated with the same `key` gets the first one's run.
     pub async fn start_once(&self, owner: &Owner, request: RunRequest, key: &str) -> Result<Reader> {
-        self.shared.check(owner, &request)?;
+        self.snapshot().check(owner, &request)?;
         let mut fields = serde_json::to_value(&request).expect("a request is JSON");
         fields.sort_all_objects();
         let fingerprint = BASE64_STANDARD.encode(Sha256::digest(fields.to_string()));
-        let mut first = self.store().run_by_key(owner, key).await?;
+        let mut first = self.shared.store.run_by_key(owner, key).await?;
         if first.is_none() {
             match self.accept(owner, request, Some((key.to_owned(), fingerprint.clone()))).await {
                 Err(EngineError::Store(error)) if error.is_duplicate() => {
-                    first = self.store().run_by_key(owner, key).await?
+                    first = self.shared.store.run_by_key(owner, key).await?
                 }
                 started => return started,
             }
@@ -181,13 +178,13 @@ impl Engine {
     }
 
     pub async fn run(&self, owner: &Owner, run: RunId) -> Result<Run> {
-        self.store().run(owner, run).await?.ok_or(EngineError::UnknownRun)
+        self.shared.store.run(owner, run).await?.ok_or(EngineError::UnknownRun)
     }
 
     /// Stops a run's model calls and tools, in whichever process they are. A run that has ended stays as it is.
     pub async fn cancel(&self, owner: &Owner, run: RunId) -> Result<Run> {
         let feed = self.feed(owner, run).await?;
-        self.store().post(run, &Letter::Cancel).await?;
+        self.shared.store.post(run, &Letter::Cancel).await?;
         self.until_noticed(owner, &feed, |record| record.run.status.is_final()).await
     }
 
@@ -197,7 +194,7 @@ impl Engine {
         let awaited =
             |record: &Record| record.run.call(call_id).map(|call| call.status == CallStatus::AwaitingApproval);
         let is_awaited = awaited(&feed.record()).ok_or(EngineError::UnknownCall)?;
-        if !is_awaited || !self.store().post(run, &Letter::Decision { call_id: call_id.into(), decision }).await? {
+        if !is_awaited || !self.shared.store.post(run, &Letter::Decision { call_id: call_id.into(), decision }).await? {
             return Err(EngineError::AlreadyDecided);
         }
         self.until_noticed(owner, &feed, |record| awaited(record) != Some(true)).await
@@ -211,7 +208,7 @@ impl Engine {
 
     /// The run's feed, with all that is stored in it.
     async fn feed(&self, owner: &Owner, run: RunId) -> Result<Arc<Feed>> {
-        if !self.store().owns_run(owner, run).await? {
+        if !self.shared.store.owns_run(owner, run).await? {
             return Err(EngineError::UnknownRun);
         }
         LogIds::note_run(run);
@@ -223,24 +220,45 @@ impl Engine {
         Ok(feed)
     }
 
-    pub fn store(&self) -> &Store {
-        &self.shared.store
+    /// The owner's runs, newest first.
+    pub async fn runs(
+        &self,
+        owner: &Owner,
+        filter: RunFilter<'_>,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<Page<Run, RunId>> {
+        Ok(self.shared.store.runs(owner, filter, before, limit).await?)
+    }
+
+    /// For a caller who has proved a right to this run in another way.
+    pub async fn owner_of(&self, run: RunId) -> Result<Owner> {
+        self.shared.store.owner_of(run).await?.ok_or(EngineError::UnknownRun)
+    }
+
+    /// The run whose idempotency key is the greatest within `keys`.
+    pub async fn last_run_by_key(&self, owner: &Owner, keys: std::ops::Range<String>) -> Result<Option<RunId>> {
+        Ok(self.shared.store.last_run_by_key(owner, keys).await?)
+    }
+
+    pub async fn artifact(&self, owner: &Owner, run: RunId, id: Uuid) -> Result<Option<Artifact>> {
+        Ok(self.shared.store.artifact(owner, run, id).await?)
+    }
+
+    /// Whether this process can take a run now.
+    pub async fn check_ready(&self) -> Result<()> {
+        if self.shared.is_draining() {
+            return Err(EngineError::Draining);
+        }
+        Ok(self.shared.store.ping().await?)
     }
 
     pub fn memory(&self) -> &Memory {
         &self.shared.memory
     }
 
-    pub fn agents(&self) -> &Agents {
-        &self.shared.agents
-    }
-
-    pub fn tools(&self) -> &Registry {
-        &self.shared.toolbox.registry
-    }
-
-    pub fn chain(&self) -> &Chain {
-        &self.shared.chain
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.shared.snapshot.clone()
     }
 
     pub fn capacity(&self) -> &Capacity {

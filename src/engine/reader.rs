@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Cursor, EngineError,
-    capacity::ReaderSlot,
+    admission::ReaderSlot,
     cursor::Digest,
     feed::{Feed, Item, Record},
 };

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::feed::Feed;
 use crate::{
     domain::{Event, ProviderFailure, ResetReason, shorten},
-    llm::Progress,
+    llm::Listener,
 };
 
 const MAX_THOUGHT_BYTES: usize = 32_000;
@@ -53,8 +53,8 @@ impl<'a> Relay<'a> {
     }
 
     /// For one model call, whose text is dropped unless it `writes_answer`.
-    pub fn listener(&self, writes_answer: bool) -> impl Progress {
-        Listener { relay: self, writes_answer }
+    pub fn listener(&self, writes_answer: bool) -> impl Listener {
+        CallListener { relay: self, writes_answer }
     }
 
     fn notice(&self, event: Event) {
@@ -68,12 +68,12 @@ impl<'a> Relay<'a> {
     }
 }
 
-struct Listener<'a> {
+struct CallListener<'a> {
     relay: &'a Relay<'a>,
     writes_answer: bool,
 }
 
-impl Progress for Listener<'_> {
+impl Listener for CallListener<'_> {
     fn text(&self, piece: &str) {
         if self.writes_answer {
             let mut pending = self.relay.pending();

@@ -41,8 +41,9 @@ async fn list_tools(
     owner: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<ToolInfo>>, Problem> {
+    let snapshot = app.engine.snapshot();
     let mut seen = HashSet::new();
-    let tools = app.engine.agents().open_to(&owner).flat_map(|agent| agent.tools(app.engine.tools()));
+    let tools = snapshot.agents_of(&owner).flat_map(|agent| snapshot.tools_of(agent));
     let tools = tools.filter(|tool| seen.insert(tool.spec.name.clone())).map(|tool| ToolInfo {
         name: tool.about.name.clone(),
         description: tool.spec.description.clone(),
@@ -72,10 +73,11 @@ async fn list_agents(
     owner: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<AgentInfo>>, Problem> {
-    let agents = app.engine.agents().open_to(&owner).map(|agent| AgentInfo {
+    let snapshot = app.engine.snapshot();
+    let agents = snapshot.agents_of(&owner).map(|agent| AgentInfo {
         name: agent.name.clone(),
         description: agent.description.clone(),
-        tools: agent.tools(app.engine.tools()).iter().map(|tool| tool.spec.name.clone()).collect(),
+        tools: snapshot.tools_of(agent).iter().map(|tool| tool.spec.name.clone()).collect(),
         mode: agent.mode,
         reflection: agent.reflection,
         max_steps: agent.max_steps,
@@ -92,5 +94,5 @@ async fn list_providers(
     _: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<ProviderHealth>>, Problem> {
-    paging.slice(app.engine.chain().health()).map(Json)
+    paging.slice(app.engine.snapshot().chain.health()).map(Json)
 }

@@ -17,7 +17,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'; trusted-types 'none'";
 
 #[derive(Embed)]
-#[folder = "src/http/console"]
+#[folder = "web"]
 struct Files;
 
 pub(super) fn routes() -> OpenApiRouter<App> {

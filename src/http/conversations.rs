@@ -1,6 +1,9 @@
 //! Conversations: their messages, their memory, searching them and erasing them.
 
+use std::sync::Arc;
+
 use axum::{Json, extract::State, http::StatusCode};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -11,9 +14,8 @@ use super::{
     page::{List, Paging},
 };
 use crate::{
-    domain::{Notes, Owner, Said, is_conversation_id},
-    memory::search,
-    store::{Added, Conversation, Entry, StoredMessage, Transcript},
+    app::{self, StoredMessage},
+    domain::{ChatMessage, Notes, Owner, Role, RunId, Usage},
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -25,9 +27,57 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(search_messages))
 }
 
-async fn find(app: &App, owner: &Owner, id: &str) -> Result<Conversation, Problem> {
-    let found = app.engine.store().conversation(owner, id).await?;
-    found.ok_or_else(|| Problem::not_found("conversation_not_found", "There is no such conversation."))
+#[derive(Serialize, ToSchema)]
+struct Conversation {
+    conversation_id: String,
+    /// The start of the first message.
+    title: String,
+    message_count: i64,
+    /// The run that is going, or waiting for an approval.
+    #[schema(value_type = Option<String>, format = Uuid)]
+    active_run_id: Option<RunId>,
+    /// Of its finished runs and its summaries.
+    usage: Usage,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    updated_at: Timestamp,
+}
+
+impl From<app::Conversation> for Conversation {
+    fn from(stored: app::Conversation) -> Self {
+        let app::Conversation {
+            conversation_id,
+            title,
+            message_count,
+            active_run_id,
+            usage,
+            created_at,
+            updated_at,
+            ..
+        } = stored;
+        Self { conversation_id, title, message_count, active_run_id, usage, created_at, updated_at }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Message {
+    index: i64,
+    role: Role,
+    content: Arc<str>,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Timestamp,
+    /// The run that it asked for or answered; null if it was appended or imported.
+    #[schema(value_type = Option<String>, format = Uuid)]
+    run_id: Option<RunId>,
+    /// Whether it is only what had been written when its run was cancelled.
+    partial: bool,
+}
+
+impl From<StoredMessage> for Message {
+    fn from(StoredMessage { index, role, content, created_at, run_id, partial, .. }: StoredMessage) -> Self {
+        Self { index, role, content: content.text().clone(), created_at, run_id, partial }
+    }
 }
 
 /// List conversations, the most recently used first
@@ -38,7 +88,8 @@ async fn list_conversations(
     owner: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Conversation>>, Problem> {
-    Ok(Json(app.engine.store().conversations(&owner, paging.cursor()?, paging.limit()?).await?.into()))
+    let page = app.conversations.list(&owner, paging.cursor()?, paging.limit()?).await?;
+    Ok(Json(List::of(page.items, page.next)))
 }
 
 /// Read a conversation
@@ -49,23 +100,23 @@ async fn read_conversation(
     owner: Owner,
     Path(id): Path<String>,
 ) -> Result<Json<Conversation>, Problem> {
-    find(&app, &owner, &id).await.map(Json)
+    Ok(Json(app.conversations.get(&owner, &id).await?.into()))
 }
 
 /// List what the user and the assistant said, oldest first
 #[utoipa::path(get, path = "/api/conversations/{id}/messages", tag = "conversations", params(("id" = String, Path), Paging),
-    responses((status = 200, description = "A page of messages", body = List<StoredMessage>)))]
+    responses((status = 200, description = "A page of messages", body = List<Message>)))]
 async fn list_messages(
     State(app): State<App>,
     owner: Owner,
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<StoredMessage>>, Problem> {
-    let conversation = find(&app, &owner, &id).await?;
+) -> Result<Json<List<Message>>, Problem> {
+    let conversation = app.conversations.get(&owner, &id).await?;
     let start = i64::from(paging.cursor::<u32>()?.unwrap_or(0));
     let end = start + paging.limit()? as i64;
-    let items = app.engine.store().messages(conversation.key, start..end).await?;
-    Ok(Json(List { items, next_cursor: (end < conversation.message_count).then(|| end.to_string()) }))
+    let items = app.conversations.messages(&conversation, start..end).await?;
+    Ok(Json(List::of(items, (end < conversation.message_count).then_some(end))))
 }
 
 /// Erase a conversation
@@ -78,7 +129,7 @@ async fn erase_conversation(
     owner: Owner,
     Path(id): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    app.engine.erase(&find(&app, &owner, &id).await?).await?;
+    app.conversations.erase(&app.conversations.get(&owner, &id).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -87,7 +138,13 @@ async fn erase_conversation(
 struct NewMessages {
     /// In any order of roles.
     #[schema(min_items = 1)]
-    messages: Vec<Said>,
+    messages: Vec<NewMessage>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct NewMessage {
+    role: Role,
+    content: String,
 }
 
 /// Append messages without a run
@@ -102,25 +159,9 @@ async fn append_messages(
     Path(id): Path<String>,
     JsonBody(NewMessages { messages }): JsonBody<NewMessages>,
 ) -> Result<Json<Conversation>, Problem> {
-    if !is_conversation_id(&id) {
-        return Err(Problem::invalid_field("The conversation's id must be 1 to 128 printable characters."));
-    }
-    if messages.is_empty() {
-        return Err(Problem::invalid_field("`messages` must hold at least one message."));
-    }
-    if let Some(blank) = messages.iter().position(|said| said.content.trim().is_empty()) {
-        return Err(Problem::invalid_field(format!("`messages[{blank}].content` must not be blank.")));
-    }
-    let entries: Vec<_> = messages.into_iter().map(Entry::from).collect();
-    if app.engine.store().add(&owner, &id, Transcript { entries: &entries, ..Transcript::default() }).await?
-        == Added::Busy
-    {
-        let detail = "A run is going in this conversation. Wait for it to end, or cancel it.";
-        return Err(Problem::new(StatusCode::CONFLICT, "conversation_busy", detail));
-    }
-    let conversation = find(&app, &owner, &id).await?;
-    app.engine.memory().keep_up(conversation.key, conversation.message_count);
-    Ok(Json(conversation))
+    let messages =
+        messages.into_iter().map(|NewMessage { role, content }| ChatMessage { role, content: content.into() });
+    Ok(Json(app.conversations.append(&owner, &id, messages.collect()).await?.into()))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -136,7 +177,7 @@ struct Memory {
 #[utoipa::path(get, path = "/api/conversations/{id}/memory", tag = "conversations", params(("id" = String, Path)),
     responses((status = 200, description = "The memory", body = Memory)))]
 async fn read_memory(State(app): State<App>, owner: Owner, Path(id): Path<String>) -> Result<Json<Memory>, Problem> {
-    let (memory, _) = app.engine.store().memory(find(&app, &owner, &id).await?.key).await?;
+    let memory = app.conversations.memory(&app.conversations.get(&owner, &id).await?).await?;
     Ok(Json(Memory { notes: memory.notes, last_summarized_index: memory.covers.last_index() }))
 }
 
@@ -153,15 +194,15 @@ struct Search {
 
 /// Search a conversation's messages
 #[utoipa::path(get, path = "/api/conversations/{id}/search", tag = "conversations", params(("id" = String, Path), Search),
-    responses((status = 200, description = "The best hits with their neighbours, oldest first", body = List<StoredMessage>)))]
+    responses((status = 200, description = "The best hits with their neighbours, oldest first", body = List<Message>)))]
 async fn search_messages(
     State(app): State<App>,
     owner: Owner,
     Path(id): Path<String>,
     Query(Search { q, limit }): Query<Search>,
-) -> Result<Json<List<StoredMessage>>, Problem> {
-    let Conversation { key, message_count, .. } = find(&app, &owner, &id).await?;
+) -> Result<Json<List<Message>>, Problem> {
+    let conversation = app.conversations.get(&owner, &id).await?;
     let limit = Paging { limit, cursor: None }.limit()?;
-    let items = search::messages(app.engine.store(), key, message_count, &q, limit).await?;
-    Ok(Json(List { items, next_cursor: None }))
+    let items = app.conversations.search(&conversation, &q, limit).await?;
+    Ok(Json(List::of(items, None::<i64>)))
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use sha2::Sha256;
 
 use crate::{
+    app::{App, StoreError},
     domain::RunId,
-    store::{Store, StoreError},
 };
 
 const LIFETIME_SECS: i64 = 3600;
@@ -15,8 +15,8 @@ const LIFETIME_SECS: i64 = 3600;
 pub(super) struct EventsTokens(Hmac<Sha256>);
 
 impl EventsTokens {
-    pub async fn load(store: &Store) -> Result<Self, StoreError> {
-        Ok(Self(Hmac::new_from_slice(&store.secret("events_url").await?).expect("HMAC takes a key of any length")))
+    pub async fn load(app: &App) -> Result<Self, StoreError> {
+        Ok(Self(Hmac::new_from_slice(&app.secret("events_url").await?).expect("HMAC takes a key of any length")))
     }
 
     pub fn issue(&self, run: RunId) -> String {

@@ -42,6 +42,8 @@ pub(super) struct RunFields {
     #[schema(value_type = Option<Object>)]
     #[param(value_type = Option<String>)]
     output_schema: Option<Value>,
+    /// An IANA name, for today's date and the `clock` tool. Default: the service's zone.
+    timezone: Option<String>,
 }
 
 /// A request to start a run.
@@ -74,6 +76,7 @@ impl Start {
             model: fields.model.map(Arc::from),
             max_steps: fields.max_steps,
             output_schema: fields.output_schema.map(Arc::new),
+            timezone: fields.timezone,
             ..RunRequest::new(fields.user_input)
         };
         let idempotency_key = match headers.get("idempotency-key").map(|key| key.to_str()) {

@@ -6,7 +6,6 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{App, Problem};
-use crate::engine::EngineError;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz))
@@ -30,9 +29,6 @@ async fn healthz() -> Json<Health> {
 #[utoipa::path(get, path = "/readyz", tag = "operations", security(()),
     responses((status = 200, description = "Ready", body = Health)))]
 async fn readyz(State(app): State<App>) -> Result<Json<Health>, Problem> {
-    if app.engine.is_draining() {
-        return Err(EngineError::Draining.into());
-    }
-    app.engine.store().ping().await?;
+    app.engine.check_ready().await?;
     Ok(OK)
 }

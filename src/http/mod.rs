@@ -34,23 +34,35 @@ use problem::Problem;
 pub use server::Server;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::{domain::Run, engine::Engine};
+use crate::{app::Conversations, domain::Run, engine::Engine};
 
 type App = Arc<AppState>;
 
 struct AppState {
     engine: Engine,
+    conversations: Conversations,
     auth: auth::Auth,
     origins: cors::Origins,
     base_path: base_path::BasePath,
     events_tokens: EventsTokens,
 }
 
+/// A run, and the link to its events.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[schema(as = Run)]
+struct RunBody {
+    #[serde(flatten)]
+    #[schema(inline)]
+    run: Run,
+    /// Opens this run's events without further credentials, for an hour.
+    events_url: String,
+}
+
 impl AppState {
     /// A run as it leaves the service.
-    fn present(&self, run: Run) -> Run {
+    fn present(&self, run: Run) -> RunBody {
         let token = self.events_tokens.issue(run.run_id);
-        Run { events_url: format!("{}/api/runs/{}/events?token={token}", self.base_path, run.run_id), ..run }
+        RunBody { events_url: format!("{}/api/runs/{}/events?token={token}", self.base_path, run.run_id), run }
     }
 }
 

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Problem;
-use crate::store;
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 500;
@@ -49,8 +48,8 @@ pub(super) struct List<T> {
     pub next_cursor: Option<String>,
 }
 
-impl<T, C: ToString> From<store::Page<T, C>> for List<T> {
-    fn from(page: store::Page<T, C>) -> Self {
-        Self { items: page.items, next_cursor: page.next.map(|cursor| cursor.to_string()) }
+impl<T> List<T> {
+    pub fn of(items: impl IntoIterator<Item: Into<T>>, next: Option<impl ToString>) -> Self {
+        Self { items: items.into_iter().map(Into::into).collect(), next_cursor: next.map(|cursor| cursor.to_string()) }
     }
 }

@@ -11,9 +11,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
+    app::{ConversationError, StoreError},
     domain::{ProviderFailure, RunError, RunErrorCode, RunId},
     engine::{BadCursor, EngineError},
-    store::StoreError,
 };
 
 pub(super) const PROBLEM_JSON: &str = "application/problem+json";
@@ -109,6 +109,17 @@ impl From<EngineError> for Problem {
                 Self { run_id: Some(run), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "run_detached", error) }
             }
             EngineError::Store(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<ConversationError> for Problem {
+    fn from(error: ConversationError) -> Self {
+        match error {
+            ConversationError::NotFound => Self::not_found("conversation_not_found", error),
+            ConversationError::Busy => Self::new(StatusCode::CONFLICT, "conversation_busy", error),
+            ConversationError::Invalid(_) => Self::invalid_field(error),
+            ConversationError::Store(cause) => cause.into(),
         }
     }
 }

@@ -12,16 +12,16 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use uuid::Uuid;
 
 use super::{
-    App, Problem,
+    App, Problem, RunBody,
     extract::{JsonBody, Path, Query},
     fields::cursor,
     page::{List, Paging},
     sse,
 };
 use crate::{
-    domain::{Decision, Owner, Run, RunStatus, Update},
-    engine::{BadCursor, Cursor, EngineError},
-    store::RunFilter,
+    app::RunFilter,
+    domain::{Decision, Owner, RunStatus, Update},
+    engine::{BadCursor, Cursor},
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -48,23 +48,23 @@ struct RunsQuery {
 
 /// List runs, newest first
 #[utoipa::path(get, path = "/api/runs", tag = "runs", params(RunsQuery),
-    responses((status = 200, description = "A page of runs", body = List<Run>)))]
+    responses((status = 200, description = "A page of runs", body = List<RunBody>)))]
 async fn list_runs(
     State(app): State<App>,
     owner: Owner,
     Query(query): Query<RunsQuery>,
-) -> Result<Json<List<Run>>, Problem> {
+) -> Result<Json<List<RunBody>>, Problem> {
     let paging = Paging { limit: query.limit, cursor: query.cursor };
     let filter = RunFilter { conversation_id: query.conversation_id.as_deref(), status: query.status };
-    let mut page = app.engine.store().runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
-    page.items = page.items.into_iter().map(|run| app.present(run)).collect();
-    Ok(Json(page.into()))
+    let page = app.engine.runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
+    let items = page.items.into_iter().map(|run| app.present(run)).collect();
+    Ok(Json(List { items, next_cursor: page.next.map(|run| run.to_string()) }))
 }
 
 /// Read a run
 #[utoipa::path(get, path = "/api/runs/{id}", tag = "runs", params(("id" = Uuid, Path)),
-    responses((status = 200, description = "The run", body = Run)))]
-async fn read_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<Run>, Problem> {
+    responses((status = 200, description = "The run", body = RunBody)))]
+async fn read_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<RunBody>, Problem> {
     Ok(Json(app.present(app.engine.run(&owner, id).await?)))
 }
 
@@ -89,9 +89,7 @@ async fn run_events(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let owner = match query.token {
-        Some(token) if app.events_tokens.opens(&token, id) => {
-            app.engine.store().owner_of(id).await?.ok_or(EngineError::UnknownRun)?
-        }
+        Some(token) if app.events_tokens.opens(&token, id) => app.engine.owner_of(id).await?,
         Some(_) => caller.map_err(|_| {
             let detail = "The token has expired or is for another run. Read the run again for a new events_url.";
             Problem::unauthorized("invalid_token", detail)
@@ -108,21 +106,21 @@ async fn run_events(
 
 /// Cancel a run
 #[utoipa::path(post, path = "/api/runs/{id}/cancel", tag = "runs", params(("id" = Uuid, Path)),
-    responses((status = 200, description = "The run, unchanged if it had already ended", body = Run)))]
-async fn cancel_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<Run>, Problem> {
+    responses((status = 200, description = "The run, unchanged if it had already ended", body = RunBody)))]
+async fn cancel_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<RunBody>, Problem> {
     Ok(Json(app.present(app.engine.cancel(&owner, id).await?)))
 }
 
 /// Approve or deny a tool call
 #[utoipa::path(post, path = "/api/runs/{id}/approvals/{call_id}", tag = "runs",
     params(("id" = Uuid, Path), ("call_id" = String, Path)), request_body = Decision,
-    responses((status = 200, description = "The run, which goes on", body = Run)))]
+    responses((status = 200, description = "The run, which goes on", body = RunBody)))]
 async fn decide_approval(
     State(app): State<App>,
     owner: Owner,
     Path((id, call_id)): Path<(Uuid, String)>,
     JsonBody(decision): JsonBody<Decision>,
-) -> Result<Json<Run>, Problem> {
+) -> Result<Json<RunBody>, Problem> {
     Ok(Json(app.present(app.engine.decide(&owner, id, &call_id, decision).await?)))
 }
 
@@ -135,7 +133,7 @@ async fn read_artifact(
     owner: Owner,
     Path((id, artifact_id)): Path<(Uuid, Uuid)>,
 ) -> Result<Response, Problem> {
-    let artifact = app.engine.store().artifact(&owner, id, artifact_id).await?;
+    let artifact = app.engine.artifact(&owner, id, artifact_id).await?;
     let artifact = artifact.ok_or_else(|| Problem::not_found("artifact_not_found", "There is no such artifact."))?;
     // A tool chose the type and the bytes, so the browser must run nothing in them.
     let inert =

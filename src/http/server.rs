@@ -15,9 +15,8 @@ use super::{
     metrics,
 };
 use crate::{
+    app::Scope,
     config::{Config, ConfigError, Env},
-    engine::Engine,
-    store::Scope,
     tools::Registry,
 };
 
@@ -35,7 +34,8 @@ impl Server {
     /// `tools` are the calling program's own, offered beside the configured ones.
     pub async fn bind(config: &Config, tools: Registry) -> anyhow::Result<Self> {
         let env = &config.env;
-        let (address, auth, base_path) = (address(env).await?, Auth::from_env(env)?, BasePath::from_env(env)?);
+        let (address, auth, base_path) =
+            (address(env).await?, Auth::from_env(env, &config.network)?, BasePath::from_env(env)?);
         let origins = Origins::from_env(env, &auth)?;
         let read_timeout = env.seconds("ERRAND_READ_TIMEOUT_SECS")?.unwrap_or(DEFAULT_READ_TIMEOUT);
         if !address.ip().is_loopback() && !auth.is_required() {
@@ -46,9 +46,20 @@ impl Server {
         let listener =
             listen(address).with_context(|| format!("cannot listen on {address} (see --host and --port)"))?;
         metrics::recorder();
-        let engine = Engine::open(config, tools, Scope::AnyRun).await?;
-        let events_tokens = EventsTokens::load(engine.store()).await?;
-        Ok(Self { listener, app: Arc::new(AppState { engine, auth, origins, base_path, events_tokens }), read_timeout })
+        let app = crate::app::App::open(config, tools, Scope::AnyRun).await?;
+        let events_tokens = EventsTokens::load(&app).await?;
+        Ok(Self {
+            listener,
+            app: Arc::new(AppState {
+                engine: app.engine,
+                conversations: app.conversations,
+                auth,
+                origins,
+                base_path,
+                events_tokens,
+            }),
+            read_timeout,
+        })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {

@@ -87,14 +87,20 @@ pub(super) fn events(app: App, reader: Reader) -> Response {
 
 struct Native(App);
 
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "run_finished")]
+struct RunFinished {
+    run: super::RunBody,
+}
+
 impl Encoder for Native {
     fn encode(&mut self, updates: Vec<(Cursor, Update)>, frames: &mut Frames) -> bool {
         for (cursor, update) in updates {
-            let update = match update {
-                Update::RunFinished { run } => Update::RunFinished { run: Box::new(self.0.present(*run)) },
-                other => other,
-            };
-            frames.field("id", cursor).field("event", update.name()).json(&update);
+            frames.field("id", cursor).field("event", update.name());
+            match update {
+                Update::RunFinished { run } => frames.json(&RunFinished { run: self.0.present(*run) }),
+                other => frames.json(&other),
+            }
         }
         true
     }

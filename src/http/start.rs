@@ -9,11 +9,11 @@ use axum::{
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    App, Problem,
+    App, Problem, RunBody,
     fields::{RunFields, Start, StartOrResume},
     sse,
 };
-use crate::domain::{Owner, Run, RunStatus, Update};
+use crate::domain::{Owner, RunStatus, Update};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -26,7 +26,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 
 /// Ask the model alone, without tools
 #[utoipa::path(method(get, post), path = "/api/llm/ask", tag = "start", params(RunFields), request_body = RunFields,
-    responses((status = 200, description = "The finished run", body = Run)))]
+    responses((status = 200, description = "The finished run", body = RunBody)))]
 async fn ask(State(app): State<App>, owner: Owner, start: Start) -> Result<Response, Problem> {
     wait(&app, &owner, start.model_only()).await
 }
@@ -41,8 +41,8 @@ async fn stream_llm(State(app): State<App>, owner: Owner, asked: StartOrResume) 
 /// Run the agent and wait for its answer
 #[utoipa::path(post, path = "/api/agent/call_agent", tag = "start", params(RunFields), request_body = RunFields,
     responses(
-        (status = 200, description = "The finished run", body = Run),
-        (status = 202, description = "The run is waiting for an approval", body = Run),
+        (status = 200, description = "The finished run", body = RunBody),
+        (status = 202, description = "The run is waiting for an approval", body = RunBody),
     ))]
 async fn call_agent(State(app): State<App>, owner: Owner, start: Start) -> Result<Response, Problem> {
     wait(&app, &owner, start).await
@@ -57,7 +57,7 @@ async fn stream_agent(State(app): State<App>, owner: Owner, asked: StartOrResume
 
 /// Run the agent in the background
 #[utoipa::path(post, path = "/api/runs", tag = "start", params(RunFields), request_body = RunFields,
-    responses((status = 202, description = "The run is stored", body = Run)))]
+    responses((status = 202, description = "The run is stored", body = RunBody)))]
 async fn start_run(State(app): State<App>, owner: Owner, start: Start) -> Result<Response, Problem> {
     let run = start.run(&app.engine, &owner).await?.run();
     let location = [(header::LOCATION, format!("runs/{}", run.run_id))];

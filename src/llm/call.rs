@@ -5,13 +5,13 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use super::{Progress, Prompt};
+use super::{Listener, Prompt};
 use crate::domain::{ProviderFailure, Usage};
 
 /// The attempts are all polled by one task. The atomics and the lock only let that task move between threads.
 pub struct Call<'a> {
     pub prompt: &'a Prompt,
-    listener: &'a dyn Progress,
+    listener: &'a dyn Listener,
     /// An attempt has begun to reply, so no other may run beside it.
     floor_taken: AtomicBool,
     /// The listener has text that a failure must take back.
@@ -20,7 +20,7 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(prompt: &'a Prompt, listener: &'a dyn Progress) -> Self {
+    pub fn new(prompt: &'a Prompt, listener: &'a dyn Listener) -> Self {
         Self { prompt, listener, floor_taken: false.into(), text_shown: false.into(), spent: Mutex::default() }
     }
 
@@ -46,7 +46,7 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Progress for Call<'_> {
+impl Listener for Call<'_> {
     fn text(&self, piece: &str) {
         self.text_shown.store(true, Relaxed);
         self.listener.text(piece);

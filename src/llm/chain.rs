@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::{
-    Model, Progress, Prompt, call::Call, fallback::Fallback, health::ProviderHealth, provider::Provider,
+    Listener, Model, Prompt, call::Call, fallback::Fallback, health::ProviderHealth, provider::Provider,
     settings::Settings,
 };
 use crate::{
@@ -24,7 +24,7 @@ pub struct Chain {
 impl Chain {
     /// Checks the settings. Nothing is sent before the first call.
     pub fn from_config(config: &Config) -> Result<Self, ConfigError> {
-        let providers = Settings::chain(config)?.into_iter().map(|settings| Provider::new(settings, &config.env));
+        let providers = Settings::chain(config)?.into_iter().map(|settings| Provider::new(settings, config));
         let hedge_after = config.env.number("LLM_HEDGE_AFTER_MS", 0..=3_600_000)?.filter(|millis| *millis > 0);
         Ok(Self {
             providers: providers.collect::<Result<_, _>>()?,
@@ -75,8 +75,8 @@ impl Model for Chain {
     fn complete<'a>(
         &'a self,
         prompt: &'a Prompt,
-        progress: &'a dyn Progress,
+        listener: &'a dyn Listener,
     ) -> BoxFuture<'a, Result<Reply, RunError>> {
-        Box::pin(async move { Fallback::new(self, &Call::new(prompt, progress)).run().await })
+        Box::pin(async move { Fallback::new(self, &Call::new(prompt, listener)).run().await })
     }
 }

@@ -8,7 +8,7 @@ use super::{
     Message, Prompt,
     failure::{Failure, Field, Mend, Remedy},
     fit,
-    reading::Protocol,
+    parse::Protocol,
     schema::ToolSchemas,
     text_protocol,
     vendor::Vendor,

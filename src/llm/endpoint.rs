@@ -1,9 +1,9 @@
 //! The HTTP side of a provider: sends a request and reads the response, within the timeouts.
 
-use std::{pin::pin, sync::LazyLock, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use reqwest::{
-    Client, Method, Response,
+    Method, Response,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use tokio::time::{Instant, sleep_until, timeout};
@@ -16,8 +16,9 @@ use super::{
     wire::{Draft, Lines, Phase},
 };
 use crate::{
-    config::{ConfigError, Env},
+    config::{Config, ConfigError},
     domain::FailureKind,
+    net::HttpClient,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,11 +29,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-type BuildClient = Box<dyn FnOnce() -> Option<Client> + Send>;
-
 pub struct Endpoint {
-    /// Built on first use, because loading the system's certificates would slow start-up.
-    client: LazyLock<Option<Client>, BuildClient>,
+    client: HttpClient,
     chat_url: Url,
     headers: HeaderMap,
     first_token_timeout: Duration,
@@ -40,18 +38,18 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(settings: &Settings, env: &Env) -> Result<Self, ConfigError> {
-        let connect_timeout = env.seconds("LLM_CONNECT_TIMEOUT_SECS")?.unwrap_or(CONNECT_TIMEOUT);
-        let mut builder = env.http_client()?.connect_timeout(connect_timeout);
-        if settings.base_url.scheme() == "http" && env.get("PROXY").is_none() {
-            builder = builder.tls_certs_only([]);
-        }
-        let build = move || builder.build().inspect_err(|error| tracing::error!(?error, "cannot set up TLS")).ok();
+    pub fn new(settings: &Settings, config: &Config) -> Result<Self, ConfigError> {
+        let connect_timeout = config.env.seconds("LLM_CONNECT_TIMEOUT_SECS")?.unwrap_or(CONNECT_TIMEOUT);
+        let needs_tls = settings.base_url.scheme() != "http" || config.network.proxy.is_some();
+        let client = HttpClient::with(&config.network, move |builder| {
+            let builder = builder.connect_timeout(connect_timeout);
+            if needs_tls { builder } else { builder.tls_certs_only([]) }
+        });
 
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         headers.extend(settings.authorization.clone().map(|value| (AUTHORIZATION, value)));
         Ok(Self {
-            client: LazyLock::new(Box::new(build)),
+            client,
             chat_url: settings.url(settings.vendor.wire.chat_path()),
             headers,
             first_token_timeout: settings.first_token_timeout,
@@ -61,7 +59,7 @@ impl Endpoint {
 
     /// A POST if there is a body, else a GET. Any status but a success is a failure.
     pub async fn send(&self, url: Url, body: Option<Vec<u8>>, patience: Duration) -> Result<Response, Failure> {
-        let client = self.client.as_ref().ok_or(Failure::new(FailureKind::Unreachable, Remedy::Bench))?;
+        let client = self.client.get().await.map_err(|_| Failure::new(FailureKind::Unreachable, Remedy::Bench))?;
         // The builder moves a URL's user and password into a header.
         let request = client.request(if body.is_some() { Method::POST } else { Method::GET }, url);
         let mut request = request.headers(self.headers.clone()).build().map_err(Failure::unanswered)?;

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
 use super::{
-    Chain, Message, Progress,
+    Chain, Listener, Message,
     call::Call,
     failure::{Failure, Remedy},
     health::Admission,

@@ -6,17 +6,17 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::domain::{ProviderFailure, Reply, Role, RunError, Said, ToolSpec};
+use crate::domain::{ChatMessage, ProviderFailure, Reply, Role, RunError, ToolSpec, Usage};
 
 pub trait Model: Send + Sync {
-    /// A reply is never empty, and the text given to `progress` since its last reset is a prefix of the reply's.
+    /// A reply is never empty, and the text given to `listener` since its last reset is a prefix of the reply's.
     /// Dropping the future ends the call.
-    fn complete<'a>(&'a self, prompt: &'a Prompt, progress: &'a dyn Progress)
+    fn complete<'a>(&'a self, prompt: &'a Prompt, listener: &'a dyn Listener)
     -> BoxFuture<'a, Result<Reply, RunError>>;
 }
 
 /// Hears of a call while it is under way. `()` ignores everything.
-pub trait Progress: Send + Sync {
+pub trait Listener: Send + Sync {
     /// The next piece of the reply's text.
     fn text(&self, _piece: &str) {}
     /// The text so far is void.
@@ -25,9 +25,13 @@ pub trait Progress: Send + Sync {
     fn thought(&self, _text: &str) {}
     /// A provider was given up on for this call.
     fn provider_failed(&self, _failure: ProviderFailure) {}
+
+    /// More has been spent on this call. The reports add up to the reply's `usage`, and are all that is known of a
+    /// call that fails or is dropped.
+    fn spent(&self, _usage: Usage) {}
 }
 
-impl Progress for () {}
+impl Listener for () {}
 
 /// What a model is asked, in the order in which it is sent: what changes least comes first, so provider caches hit.
 #[derive(Debug, Clone)]
@@ -81,11 +85,11 @@ pub enum Message {
     },
 }
 
-impl From<&Said> for Message {
-    fn from(said: &Said) -> Self {
+impl From<&ChatMessage> for Message {
+    fn from(said: &ChatMessage) -> Self {
         match said.role {
-            Role::User => Self::User(said.content.clone()),
-            Role::Assistant => Self::Assistant(said.content.clone()),
+            Role::User => Self::User(said.content.text().clone()),
+            Role::Assistant => Self::Assistant(said.content.text().clone()),
         }
     }
 }

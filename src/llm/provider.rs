@@ -9,18 +9,18 @@ use tokio::time::{Instant, sleep};
 use tracing::{Instrument, Span, field::Empty};
 
 use super::{
-    Progress,
+    Listener,
     call::Call,
     dialect::{Dialect, Phrasing, Sent, Target},
     endpoint::Endpoint,
     failure::{Failure, Remedy},
     health::{Health, ProviderHealth},
-    reading::{Reader, Unusable},
+    parse::{Reader, Unusable},
     settings::Settings,
     wire::{Draft, Ending, Wire, new_call_id},
 };
 use crate::{
-    config::{ConfigError, Env},
+    config::{Config, ConfigError},
     domain::{FailureKind, Finish, Reply, Usage},
 };
 
@@ -44,8 +44,8 @@ pub struct Provider {
 }
 
 impl Provider {
-    pub fn new(settings: Settings, env: &Env) -> Result<Self, ConfigError> {
-        let (endpoint, target) = (Endpoint::new(&settings, env)?, settings.target(settings.model.clone()));
+    pub fn new(settings: Settings, config: &Config) -> Result<Self, ConfigError> {
+        let (endpoint, target) = (Endpoint::new(&settings, config)?, settings.target(settings.model.clone()));
         Ok(Self { settings, endpoint, target, health: Health::default(), learnt: Mutex::default() })
     }
 

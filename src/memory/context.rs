@@ -7,7 +7,7 @@ use super::{
     size::{MOST_BYTES_A_TOKEN, clip, cost},
 };
 use crate::{
-    domain::{Role, RunRequest, Said},
+    domain::{ChatMessage, Role, RunRequest},
     llm::{Message, estimate_tokens},
     store::{Claim, End, StoreError, StoredMessage},
 };
@@ -35,9 +35,9 @@ pub struct Context {
 }
 
 impl Context {
-    fn of(past: &[Said], request: &RunRequest) -> Self {
-        let by_user = past.iter().filter(|said| said.role == Role::User).map(|said| &said.content);
-        let user_texts = by_user.chain([&request.user_input]).cloned().collect();
+    fn of(past: &[ChatMessage], request: &RunRequest) -> Self {
+        let by_user = past.iter().filter(|said| said.role == Role::User).map(|said| said.content.text());
+        let user_texts = by_user.chain([request.user_input.text()]).cloned().collect();
         Self { history: past.iter().map(Message::from).collect(), user_texts, ..Self::default() }
     }
 }
@@ -55,19 +55,19 @@ impl Memory {
 
         // A prompt that overflows loses what was recalled first, so the history leaves room for it.
         let (recall_tokens, findings_tokens) = ((window / 8).min(recall::MOST_TOKENS), (window / 16).min(3000));
-        let others = [memory.as_deref().unwrap_or_default(), &request.user_input].map(estimate_tokens);
+        let others = [memory.as_deref().unwrap_or_default(), request.user_input.text()].map(estimate_tokens);
         let fixed = if request.model_only { FIXED_TOKENS / 8 } else { FIXED_TOKENS };
         let taken = fixed + others.iter().sum::<usize>() + recall_tokens + findings_tokens;
         let room = (window * 3 / 4).saturating_sub(taken).max(window / 8).min(MOST_HISTORY_TOKENS);
 
-        let most_messages = self.threshold.clamp(MOST_HISTORY_MESSAGES.0, MOST_HISTORY_MESSAGES.1);
+        let most_messages = self.settings.threshold.clamp(MOST_HISTORY_MESSAGES.0, MOST_HISTORY_MESSAGES.1);
         let unsummarized = stored.covers.messages.max(end - most_messages)..end;
         let recent =
             self.store.messages_within(conversation, unsummarized, End::Newest, room * MOST_BYTES_A_TOKEN).await?;
         let (past, whole_from) = newest_that_fit(&recent, room, end);
         let recent = &recent[recent.len() - past.len()..];
         let excerpts =
-            recall::excerpts(&self.store, conversation, whole_from, &request.user_input, recall_tokens).await?;
+            recall::excerpts(&self.store, conversation, whole_from, request.user_input.text(), recall_tokens).await?;
 
         let sections = [
             recall::lines(&excerpts).map(|lines| quote(RECALLED, "earlier_messages", &lines)),
@@ -88,23 +88,23 @@ fn quote(heading: &str, tag: &str, text: &str) -> String {
 }
 
 /// The newest of `messages` that fit in `room` tokens, and the index from which on they are all shown whole.
-fn newest_that_fit(messages: &[StoredMessage], room: usize, end: i64) -> (Vec<Said>, i64) {
+fn newest_that_fit(messages: &[StoredMessage], room: usize, end: i64) -> (Vec<ChatMessage>, i64) {
     let (mut past, mut whole_from, mut left) = (Vec::new(), end, room);
     for message in messages.iter().rev() {
         // One huge message must not push out the rest. Recall reaches what is cut from it.
-        let text = clip(&message.content, room * 2 / 3);
+        let text = clip(message.content.text(), room * 2 / 3);
         let Some(rest) = left.checked_sub(cost(&text)) else { break };
         left = rest;
         if matches!(text, Cow::Borrowed(_)) && whole_from == message.index + 1 {
             whole_from = message.index;
         }
         let content = match text {
-            _ if message.partial => format!("{text}\n[stopped by the user]").into(),
-            Cow::Borrowed(text) if text.trim().is_empty() => "".into(),
+            _ if message.partial => message.content.with_text(format!("{text}\n[stopped by the user]")),
+            Cow::Borrowed(text) if text.trim().is_empty() => message.content.with_text(""),
             Cow::Borrowed(_) => message.content.clone(),
-            Cow::Owned(text) => text.into(),
+            Cow::Owned(text) => message.content.with_text(text),
         };
-        past.push(Said { role: message.role, content });
+        past.push(ChatMessage { role: message.role, content });
     }
     past.reverse();
     (past, whole_from)

@@ -3,7 +3,7 @@
 
 use super::size::{clip, cost};
 use crate::{
-    domain::{Arguments, CallResult, CallStatus, Finding, headline, shorten},
+    domain::{Arguments, CallResult, CallStatus, Finding, fair_share, headline, shorten},
     store::StoredMessage,
 };
 
@@ -46,17 +46,4 @@ pub(super) fn lines(messages: &[StoredMessage], mut room: usize) -> Option<Strin
     }
     entries.reverse();
     (!entries.is_empty()).then(|| entries.join("\n\n"))
-}
-
-/// The most that each may have of `total`, when those that need less leave their part to the others.
-fn fair_share(needs: impl Iterator<Item = usize>, mut total: usize) -> usize {
-    let mut needs: Vec<_> = needs.collect();
-    needs.sort_unstable();
-    for (served, need) in needs.iter().enumerate() {
-        match total / (needs.len() - served) {
-            share if share < *need => return share,
-            _ => total -= need,
-        }
-    }
-    needs.last().copied().unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::size::{cost, start_within};
 use crate::{
     domain::{Finish, Notes, Reply},
-    llm::reading,
+    llm::parse,
 };
 
 const ITEM_TOKENS: usize = 100;
@@ -18,7 +18,7 @@ pub(super) fn most_tokens(window: usize) -> usize {
 
 /// The notes that follow `earlier`, unless the reply is cut off, refused, unreadable or blank.
 pub(super) fn read(reply: &Reply, earlier: &Notes, window: usize) -> Option<Notes> {
-    let json = reading::json(&reply.text).filter(|_| reply.finish == Finish::Complete)?;
+    let json = parse::json(&reply.text).filter(|_| reply.finish == Finish::Complete)?;
     let summary = json["summary"].as_str().map(str::trim).filter(|summary| !summary.is_empty())?.to_owned();
     let list = |key: &str| {
         let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), |text| text.trim().to_owned());

@@ -118,7 +118,7 @@ pub async fn index(store: &Store, conversation: ConversationKey, end: i64) -> Re
         let mut passages = Vec::new();
         for message in &messages {
             let mut start = 0;
-            for text in slices(&message.content) {
+            for text in slices(message.content.text()) {
                 let (number, chars) = (passages.len() as i64, text.chars().count() as i64);
                 passages.push((Passage { number, message: message.index, start, chars }, terms::of_passage(text)));
                 start += chars;

@@ -43,8 +43,8 @@ impl Memory {
         let mut goal = 0;
         loop {
             let (before, count) = self.store.memory(conversation).await?;
-            if count - before.covers.messages > self.threshold {
-                goal = count - self.window;
+            if count - before.covers.messages > self.settings.threshold {
+                goal = count - self.settings.window;
             }
             if before.covers.messages >= goal.min(count) {
                 return Ok(());
@@ -101,7 +101,7 @@ impl Memory {
 fn piece(messages: &[StoredMessage], mut covers: Coverage, mut room: usize) -> (String, Coverage) {
     let mut piece = String::new();
     for message in messages {
-        let rest = message.content.get(covers.bytes..).unwrap_or_default();
+        let rest = message.content.text().get(covers.bytes..).unwrap_or_default();
         let text = start_within(rest, room);
         let is_whole = text.len() == rest.len();
         if !is_whole && !piece.is_empty() {

@@ -59,7 +59,7 @@ impl Jobs {
 impl Memory {
     /// To be called when a conversation has grown to at most `messages`. It returns at once.
     pub fn keep_up(&self, conversation: ConversationKey, messages: i64) {
-        if messages <= self.threshold {
+        if messages <= self.settings.threshold {
             return;
         }
         match self.jobs.running().entry(conversation) {
@@ -110,7 +110,7 @@ impl Memory {
 
     async fn catch_up(&self, conversation: ConversationKey, setbacks: &mut usize) -> Result<(), Setback> {
         let (memory, count) = self.store.memory(conversation).await?;
-        if count - memory.covers.messages > self.threshold {
+        if count - memory.covers.messages > self.settings.threshold {
             // What leaves the history is needed in the index next, and here no reply waits for that.
             search::index(&self.store, conversation, count).await?;
             self.summarize(conversation, setbacks).await?;

@@ -7,9 +7,8 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Result, Store,
-    sql::{each, row, sql},
-    timestamp,
+    Store,
+    db::{Result, each, row, sql, timestamp},
 };
 use crate::domain::{ConversationKey, Role};
 

@@ -6,7 +6,6 @@ use super::{
     endpoint,
     fetch::FetchUrl,
     mcp::Servers,
-    outbound::LazyClient,
     python::{Python, Unavailable},
     recall::Recall,
     search::WebSearch,
@@ -14,6 +13,7 @@ use super::{
     weather::Weather,
     wolfram::Wolfram,
 };
+use crate::net::HttpClient;
 use crate::{
     config::{Config, ConfigError, ConfigFile, Env},
     store::Store,
@@ -94,12 +94,16 @@ impl Toolbox {
 }
 
 /// The tools whose work is done by a service or a model.
-fn add_remote_tools(Config { env, file }: &Config, enabled: &[&str], registry: &Registry) -> Result<(), ConfigError> {
-    let client = LazyClient::new(env, |builder| builder)?;
+fn add_remote_tools(
+    Config { env, file, network, .. }: &Config,
+    enabled: &[&str],
+    registry: &Registry,
+) -> Result<(), ConfigError> {
+    let client = HttpClient::new(network);
     for name in BUILT_IN.iter().filter(|name| enabled.contains(name)) {
         match *name {
             "web_search" => registry.add(WebSearch::new(env, &client)?)?,
-            "fetch_url" => registry.add(FetchUrl::new(env, &client)?)?,
+            "fetch_url" => registry.add(FetchUrl::new(env, network, &client)?)?,
             "weather" => registry.add(Weather::new(env, &client)?)?,
             "crypto_price" => registry.add(CryptoPrice::new(env, &client)?)?,
             "wolfram" => Wolfram::new(env, &client)?.map_or(Ok(()), |tool| registry.add(tool))?,

@@ -22,14 +22,14 @@ impl Tool for Clock {
         About::read_only("clock", "The current date and time.")
     }
 
-    async fn call(&self, _: &ToolContext<'_>, args: ClockArgs) -> Result<Output, ToolError> {
-        reading(Timestamp::now(), args.timezone.as_deref().unwrap_or_default()).map(Output::from)
+    async fn call(&self, cx: &ToolContext<'_>, args: ClockArgs) -> Result<Output, ToolError> {
+        reading(Timestamp::now(), cx.timezone, args.timezone.as_deref().unwrap_or_default()).map(Output::from)
     }
 }
 
-fn reading(now: Timestamp, zone: &str) -> Result<String, ToolError> {
+fn reading(now: Timestamp, local: &TimeZone, zone: &str) -> Result<String, ToolError> {
     let zone = match zone.trim() {
-        "" | "local" => TimeZone::system(),
+        "" | "local" => local.clone(),
         name => TimeZone::get(&name.replace(' ', "_")).map_err(|_| {
             ToolError::Rejected(format!("{name:?} is not a time zone: use an IANA name such as Europe/Berlin, or UTC"))
         })?,
@@ -48,9 +48,9 @@ mod tests {
     fn a_zone_can_be_a_day_ahead() {
         let now = "2027-01-02T20:00:00Z".parse().unwrap();
         assert_eq!(
-            reading(now, "asia/kolkata").unwrap(),
+            reading(now, &TimeZone::UTC, "asia/kolkata").unwrap(),
             r#"{"datetime":"2027-01-03T01:30:00+05:30","date":"2027-01-03","weekday":"Sunday","timezone":"Asia/Kolkata"}"#
         );
-        assert!(matches!(reading(now, "Mars/Olympus"), Err(ToolError::Rejected(_))));
+        assert!(matches!(reading(now, &TimeZone::UTC, "Mars/Olympus"), Err(ToolError::Rejected(_))));
     }
 }

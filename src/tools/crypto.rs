@@ -1,5 +1,6 @@
 //! `crypto_price`: a coin's price from Binance, or else from Coinbase.
 
+use crate::net::HttpClient;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -9,7 +10,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     About, Output, Tool, ToolContext, ToolError,
-    outbound::{LazyClient, Service, time_share, unavailable},
+    outbound::{Service, time_share, unavailable},
 };
 use crate::config::{ConfigError, Env};
 
@@ -101,7 +102,7 @@ impl Tool for CryptoPrice {
 }
 
 impl CryptoPrice {
-    pub fn new(env: &Env, client: &LazyClient) -> Result<Self, ConfigError> {
+    pub fn new(env: &Env, client: &HttpClient) -> Result<Self, ConfigError> {
         Ok(Self {
             binance: Service::new("Binance", ("BINANCE_BASE_URL", "https://data-api.binance.vision"), env, client)?,
             coinbase: Service::new("Coinbase", ("COINBASE_BASE_URL", "https://api.coinbase.com"), env, client)?,

@@ -1,50 +1,26 @@
-//! HTTP for tools: a client made on first use, replies of bounded size, and failures in words for the model.
+//! HTTP for tools:  replies of bounded size, and failures in words for the model.
 
-use std::{
-    error::Error,
-    fmt::Display,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{error::Error, fmt::Display, sync::Mutex, time::Duration};
 
 use encoding_rs::{Encoding, UTF_8};
-use reqwest::{Client, ClientBuilder, Method, RequestBuilder, StatusCode, header};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::{sync::OnceCell, time::Instant};
+use tokio::time::Instant;
 use url::Url;
 
 use super::ToolError;
 use crate::{
     config::{ConfigError, Env},
     domain::headline,
+    net::HttpClient,
 };
 
 /// The most that is read of any reply.
 const MAX_BODY_BYTES: usize = 2 << 20;
 
-/// Clones share one client. It is made on first use, since loading TLS roots would slow start-up.
-#[derive(Clone)]
-pub(super) struct LazyClient(Arc<(Env, Adjust, OnceCell<Client>)>);
-
-type Adjust = fn(ClientBuilder) -> ClientBuilder;
-
-impl LazyClient {
-    pub fn new(env: &Env, adjust: Adjust) -> Result<Self, ConfigError> {
-        // A bad `PROXY` stops start-up, not the first call.
-        drop(env.http_client()?);
-        Ok(Self(Arc::new((env.clone(), adjust, OnceCell::new()))))
-    }
-
-    pub async fn get(&self) -> Result<&Client, ToolError> {
-        let (env, adjust, client) = &*self.0;
-        let build = || async {
-            let builder = adjust(env.http_client()?).connect_timeout(Duration::from_secs(10));
-            anyhow::Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
-        };
-        let client = client.get_or_try_init(build).await;
-        client.map_err(|error| ToolError::Failed(format!("No HTTP client could be made: {error:#}")))
-    }
+pub(super) async fn client(lazy: &HttpClient) -> Result<&Client, ToolError> {
+    lazy.get().await.map_err(|error| ToolError::Failed(format!("No HTTP client could be made: {error:#}")))
 }
 
 /// A reply of any status.
@@ -123,7 +99,7 @@ pub(super) fn time_share(deadline: Instant, tries: usize, most: Duration) -> Dur
 pub(super) struct Service {
     name: &'static str,
     pub base: Url,
-    pub client: LazyClient,
+    pub client: HttpClient,
     /// Until when it is left alone, and why.
     resting: Mutex<Option<(Instant, ToolError)>>,
 }
@@ -134,7 +110,7 @@ impl Service {
         name: &'static str,
         (setting, public): (&str, &str),
         env: &Env,
-        client: &LazyClient,
+        client: &HttpClient,
     ) -> Result<Self, ConfigError> {
         let base = web_url(env.get(setting).unwrap_or(public))
             .ok_or_else(|| ConfigError::setting(setting, "expected a URL that starts with http:// or https://"))?;
@@ -144,7 +120,7 @@ impl Service {
     pub async fn request(&self, method: Method, path: &str, timeout: Duration) -> Result<RequestBuilder, ToolError> {
         let mut url = self.base.clone();
         url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
-        Ok(self.client.get().await?.request(method, url).timeout(timeout))
+        Ok(client(&self.client).await?.request(method, url).timeout(timeout))
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Answer, ToolError> {

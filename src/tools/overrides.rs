@@ -30,6 +30,9 @@ impl Overrides {
                 about.idempotent = section.idempotent.unwrap_or(about.idempotent);
                 about.timeout = section.timeout_secs.map(Duration::from_secs_f64).or(about.timeout);
             }
+            if tool.spec.has_effects != about.has_effects() {
+                Arc::make_mut(&mut tool.spec).has_effects = about.has_effects();
+            }
             Arc::new(tool)
         };
         tools.iter().cloned().map(adjust).collect()

@@ -23,7 +23,11 @@ impl Tool for Recall {
     type Args = RecallArgs;
 
     fn about(&self) -> About {
-        About { strings_are_data: true, ..About::read_only("recall", "Search old messages that are no longer shown.") }
+        About {
+            strings_are_data: true,
+            reads_history: true,
+            ..About::read_only("recall", "Search old messages that are no longer shown.")
+        }
     }
 
     async fn call(&self, cx: &ToolContext<'_>, args: RecallArgs) -> Result<Output, ToolError> {

@@ -6,10 +6,11 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{About, Output, Tool, ToolContext, ToolError, overrides::Overrides};
+use super::{About, BUILT_IN, Output, Tool, ToolContext, ToolError, overrides::Overrides};
 use crate::{
-    config::{ConfigError, ConfigFile},
-    domain::{ToolSpec, headline},
+    config::{ConfigError, ConfigFile, ToolSelection},
+    domain::ToolSpec,
+    schema::Validator,
 };
 
 /// Clones share one set, so that tools found after start-up reach every later run.
@@ -41,6 +42,17 @@ impl Registry {
         self.0.read().expect("never poisoned").offered.clone()
     }
 
+    /// The tools of an agent.
+    pub fn select(&self, selection: &ToolSelection) -> Vec<Arc<Registered>> {
+        let among = |names: &[String], tool: &Registered| names.iter().any(|name| tool.answers_to(name));
+        let mut tools = self.all();
+        tools.retain(|tool| match selection {
+            ToolSelection::Listed(names) => among(names, tool),
+            ToolSelection::BuiltInAndAllBut(names) => BUILT_IN.contains(&&*tool.spec.name) || !among(names, tool),
+        });
+        tools
+    }
+
     /// Applies `[tools.NAME]` settings to the tools that are here and to those that come later.
     pub(super) fn configure(&self, file: &ConfigFile) {
         self.change(|tools| tools.overrides = Overrides::new(file));
@@ -66,16 +78,21 @@ impl Registry {
 pub struct Registered {
     pub about: About,
     pub spec: Arc<ToolSpec>,
-    validator: Arc<jsonschema::Validator>,
+    validator: Arc<Validator>,
     tool: Arc<dyn Erased>,
 }
 
 impl Registered {
     pub(super) fn new(tool: impl Tool) -> Result<Self, ConfigError> {
         let (about, parameters) = (tool.about(), tool.parameters());
-        let validator = jsonschema::validator_for(&parameters)
+        let validator = Validator::new(&parameters)
             .map_err(|error| ConfigError(format!("tool {}: `parameters` is not a JSON Schema: {error}", about.name)))?;
-        let spec = ToolSpec { name: about.name.as_str().into(), description: about.description.clone(), parameters };
+        let spec = ToolSpec {
+            name: about.name.as_str().into(),
+            description: about.description.clone(),
+            parameters,
+            has_effects: about.has_effects(),
+        };
         Ok(Self { about, spec: Arc::new(spec), validator: Arc::new(validator), tool: Arc::new(tool) })
     }
 
@@ -86,13 +103,7 @@ impl Registered {
 
     /// Says what is wrong with `arguments`, in words for the model.
     pub fn check(&self, arguments: &Map<String, Value>) -> Result<(), String> {
-        let arguments = Value::Object(arguments.clone());
-        if self.validator.is_valid(&arguments) {
-            return Ok(());
-        }
-        let describe =
-            |error: jsonschema::ValidationError| headline(&format!("{} {error}", error.instance_path()), 200);
-        Err(self.validator.iter_errors(&arguments).take(5).map(describe).collect::<Vec<_>>().join("; "))
+        self.validator.check(&Value::Object(arguments.clone()))
     }
 
     pub async fn call(&self, cx: &ToolContext<'_>, arguments: &Map<String, Value>) -> Result<Output, ToolError> {

@@ -57,6 +57,8 @@ pub struct About {
     pub approval: bool,
     /// Whether string arguments are only ever data, never code, so that another step's text may fill one.
     pub strings_are_data: bool,
+    /// Whether it reads the stored conversation, and so is of no use to a request that brings its own history.
+    pub reads_history: bool,
     /// Replaces `ERRAND_TOOL_TIMEOUT_SECS`.
     pub timeout: Option<Duration>,
     /// The MCP server that it comes from. An agent that lists this name has all that server's tools.
@@ -69,6 +71,10 @@ impl About {
         Self { idempotent: true, ..Self::with_effects(name, description) }
     }
 
+    pub fn has_effects(&self) -> bool {
+        !self.idempotent || self.approval
+    }
+
     /// A tool whose calls must not be repeated.
     pub fn with_effects(name: impl Into<String>, description: impl Into<String>) -> Self {
         let (name, description) = (name.into(), description.into());
@@ -78,6 +84,7 @@ impl About {
             idempotent: false,
             approval: false,
             strings_are_data: false,
+            reads_history: false,
             timeout: None,
             source: None,
         }
@@ -97,6 +104,8 @@ pub struct ToolContext<'a> {
     pub model: &'a dyn Model,
     /// The run's `model` field, for [`Prompt::prefer`](crate::llm::Prompt::prefer).
     pub prefer: Option<&'a Arc<str>>,
+    /// The run's `timezone` field, or else the service's zone.
+    pub timezone: &'a jiff::tz::TimeZone,
     /// When the call will be stopped.
     pub deadline: Instant,
 }

@@ -1,5 +1,6 @@
 //! `weather`: conditions now and the forecast, from Open-Meteo, for a place that the result names.
 
+use crate::net::HttpClient;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -10,7 +11,7 @@ use tokio::time::Instant;
 
 use super::{
     About, Output, Tool, ToolContext, ToolError,
-    outbound::{LazyClient, Service, time_share, unavailable},
+    outbound::{Service, time_share, unavailable},
 };
 use crate::config::{ConfigError, Env};
 
@@ -95,7 +96,7 @@ impl Tool for Weather {
 }
 
 impl Weather {
-    pub fn new(env: &Env, client: &LazyClient) -> Result<Self, ConfigError> {
+    pub fn new(env: &Env, client: &HttpClient) -> Result<Self, ConfigError> {
         let service = |base| Service::new("Open-Meteo", base, env, client);
         Ok(Self {
             places: service(("OPEN_METEO_GEOCODING_BASE_URL", "https://geocoding-api.open-meteo.com"))?,

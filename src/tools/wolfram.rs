@@ -1,5 +1,6 @@
 //! `wolfram`: Wolfram Alpha's answers, its plots, and its suggestions when it did not understand.
 
+use crate::net::HttpClient;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 
 use super::{
     About, Output, Tool, ToolContext, ToolError,
-    outbound::{Answer, LazyClient, Service, time_share, unavailable, web_url},
+    outbound::{Answer, Service, time_share, unavailable, web_url},
 };
 use crate::{
     config::{ConfigError, Env},
@@ -70,7 +71,7 @@ impl Tool for Wolfram {
 
 impl Wolfram {
     /// `None` without an app id.
-    pub fn new(env: &Env, client: &LazyClient) -> Result<Option<Self>, ConfigError> {
+    pub fn new(env: &Env, client: &HttpClient) -> Result<Option<Self>, ConfigError> {
         let service = Service::new("Wolfram Alpha", ("WOLFRAM_BASE_URL", "https://api.wolframalpha.com"), env, client)?;
         Ok(env.get("WOLFRAM_APP_ID").map(|app_id| Self { service, app_id: app_id.into() }))
     }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { parseMarkdown } from "../../src/http/console/markdown/blocks.js";
+import { parseMarkdown } from "../../web/markdown/blocks.js";
 
 const parse = (text) => parseMarkdown(text).map(({ tree }) => tree);
 

@@ -35,7 +35,7 @@ async fn commands_ask_no_model_and_a_failure_does_not_end_the_chat() {
     let ran = with_shop(&model).await.0.run(&["chat"], "Hello\n/nonsense\n/memory\n/tools\n/help\n").await;
 
     assert!(!ran.ok && ran.stderr.contains("OPENAI_API_KEY") && ran.stderr.contains("no command /nonsense"), "{ran:?}");
-    for expected in ["There is no summary yet", "refund      (asks first) Refund.", "/exit"] {
+    for expected in ["There is no summary yet", "refund        (asks first) Refund.", "/exit"] {
         assert!(ran.stdout.contains(expected), "{ran:?}");
     }
     assert_eq!(model.asked().len(), 1);

@@ -7,7 +7,7 @@ use std::sync::{
 
 use ::errand::{
     Config, Engine, Scope,
-    domain::{Owner, Role, RunRequest, Said},
+    domain::{ChatMessage, Owner, Role, RunRequest},
     tools::Registry,
 };
 
@@ -257,7 +257,7 @@ async fn a_request_with_its_own_history_is_told_nothing_else_and_starts_no_summa
     let env = env.into_iter().chain([("OPENAI_MODEL", "scripted"), ("ERRAND_TOOLS", "recall")]).collect();
     let engine = Engine::open(&Config::from_env(env).unwrap(), Registry::default(), Scope::OwnRuns).await.unwrap();
 
-    let history = Some(vec![Said { role: Role::User, content: "Hello".into() }]);
+    let history = Some(vec![ChatMessage { role: Role::User, content: "Hello".into() }]);
     let request = RunRequest { conversation_id: Some("c".into()), history, ..RunRequest::new("Which locker?") };
     engine.start(&Owner::Local, request).await.unwrap().until_stopped().await.unwrap();
     engine.shutdown().await;

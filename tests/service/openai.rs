@@ -256,9 +256,7 @@ async fn chores_get_no_tools_and_nobody_gets_those_that_need_approval() {
     app.with_header("x-errand-task", "tags_generation").post(CHAT, asking("Tag this")).await.expect(200);
     app.with_header("x-errand-task", "").post(CHAT, asking("### Task:\nRefund 7")).await.expect(200);
 
-    let asked = model.asked();
-    assert_eq!(
-        json!(asked.iter().map(Asked::tools).collect::<Vec<_>>()),
-        json!([[], [], ["calculator", "clock", "submit_plan"]])
-    );
+    let (asked, mut offered) = (model.asked(), default_tools_and(&["submit_plan"]));
+    offered.retain(|tool| *tool != "recall");
+    assert_eq!(json!(asked.iter().map(Asked::tools).collect::<Vec<_>>()), json!([[], [], offered]));
 }

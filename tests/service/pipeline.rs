@@ -31,7 +31,7 @@ async fn a_greeting_takes_one_model_call() {
     let usage =
         json!({"model_calls": 1, "input_tokens": 100, "output_tokens": 10, "cached_tokens": 0, "cost_usd": null});
     assert_eq!(run["usage"], usage);
-    assert_eq!(model.asked().iter().map(Asked::tools).collect::<Vec<_>>(), [["calculator", "clock", "submit_plan"]]);
+    assert_eq!(model.asked().iter().map(Asked::tools).collect::<Vec<_>>(), [default_tools_and(&["submit_plan"])]);
 }
 
 #[tokio::test]

@@ -70,7 +70,7 @@ pub(super) fn read_conversation(path: &Path) -> anyhow::Result<ConversationFile>
         }
     }
     let file: ConversationFile = typed(json)?;
-    if let Some(at) = file.messages.iter().position(|message| message.content.len() > MAX_MESSAGE_BYTES) {
+    if let Some(at) = file.messages.iter().position(|message| message.content.text().len() > MAX_MESSAGE_BYTES) {
         bail!("messages[{at}].content is longer than {MAX_MESSAGE_BYTES} bytes; split it");
     }
     Ok(file)

@@ -40,7 +40,7 @@ fn owner(text: &str) -> Result<Owner, &'static str> {
 async fn open_store() -> anyhow::Result<Store> {
     let env = Env::load()?;
     logging::start(&env, "error")?;
-    Ok(Store::open(&env).await?)
+    Ok(Store::open(&crate::config::DatabaseSettings::read(&env)?).await?)
 }
 
 #[cfg(test)]

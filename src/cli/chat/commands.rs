@@ -10,9 +10,9 @@ use super::{
     view::{fit, one_line, prose},
 };
 use crate::{
+    app::Conversation,
     cli::terminal::printable,
     domain::{Notes, Role},
-    store::Conversation,
 };
 
 pub(super) const COMMANDS: [(&str, &str); 6] = [
@@ -39,9 +39,7 @@ impl Chat<'_> {
                 return Ok(self.screen.note(["Started a new conversation.".into()])?);
             }
             ("/history", Some(all)) => return self.show_messages(&all, all.message_count).await,
-            ("/memory", Some(conversation)) => {
-                self.memory(&self.engine.store().memory(conversation.key).await?.0.notes)
-            }
+            ("/memory", Some(conversation)) => self.memory(&self.conversations.memory(&conversation).await?.notes),
             ("/history" | "/memory", None) => vec!["Nothing has been said yet.".into()],
             ("/tools", _) => self.tools(),
             ("/help", _) => help(),
@@ -54,9 +52,9 @@ impl Chat<'_> {
         for message in self.last_messages(conversation, count).await? {
             let asked = |line| style(format!("{PROMPT}{line}")).bold().to_string();
             match message.role {
-                Role::User => self.screen.print(printable(&message.content).lines().map(asked))?,
+                Role::User => self.screen.print(printable(message.content.text()).lines().map(asked))?,
                 Role::Assistant => {
-                    self.screen.print([prose(&self.screen, &message.content), vec![String::new()]].concat())?
+                    self.screen.print([prose(&self.screen, message.content.text()), vec![String::new()]].concat())?
                 }
             }
         }
@@ -81,7 +79,7 @@ impl Chat<'_> {
     }
 
     fn tools(&self) -> Vec<String> {
-        let tools = self.agent.tools(self.engine.tools());
+        let tools = self.engine.snapshot().tools_of(&self.agent);
         let Some(width) = tools.iter().map(|tool| tool.spec.name.len()).max() else {
             return vec!["This agent has no tools.".into()];
         };

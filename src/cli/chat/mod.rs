@@ -16,12 +16,12 @@ use screen::Screen;
 use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
-use super::{own_engine, terminal::Modes};
+use super::{own_app, terminal::Modes};
 use crate::{
-    agent::Agent,
+    app::{App, Conversation, Conversations, StoredMessage},
+    config::AgentSettings,
     domain::{Owner, Role, is_conversation_id},
     engine::Engine,
-    store::{Conversation, StoredMessage},
 };
 
 const OWNER: &Owner = &Owner::Local;
@@ -43,34 +43,36 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    let engine = own_engine().await?;
+    let app = own_app().await?;
     // A signal may end the chat while the line editor has the terminal in raw mode.
     let modes = Modes::save();
     let outcome = tokio::select! {
-        outcome = async { Chat::open(&engine, args).await?.converse().await } => outcome,
+        outcome = async { Chat::open(&app, args).await?.converse().await } => outcome,
         _ = terminate.recv() => Ok(ExitCode::FAILURE),
         _ = hangup.recv() => Ok(ExitCode::FAILURE),
     };
     drop(modes);
-    engine.shutdown().await;
+    app.engine.shutdown().await;
     outcome
 }
 
 struct Chat<'a> {
     engine: &'a Engine,
-    agent: &'a Agent,
+    conversations: &'a Conversations,
+    agent: Arc<AgentSettings>,
     conversation_id: Arc<str>,
     input: Input,
     screen: Screen,
 }
 
 impl<'a> Chat<'a> {
-    async fn open(engine: &'a Engine, args: Args) -> anyhow::Result<Self> {
-        let Some(agent) = engine.agents().find(OWNER, args.agent.as_deref()) else {
-            let names: Vec<_> = engine.agents().open_to(OWNER).map(|agent| &*agent.name).collect();
+    async fn open(App { engine, conversations, .. }: &'a App, args: Args) -> anyhow::Result<Self> {
+        let snapshot = engine.snapshot();
+        let Some(agent) = snapshot.agent(OWNER, args.agent.as_deref()).cloned() else {
+            let names: Vec<_> = snapshot.agents_of(OWNER).map(|agent| &*agent.name).collect();
             bail!("--agent must be one of: {}", names.join(", "));
         };
-        let recent = engine.store().conversations(OWNER, None, 10).await?.items;
+        let recent = conversations.list(OWNER, None, 10).await?.items;
         let conversation_id = match args.conversation {
             Some(id) if is_conversation_id(&id) => id.into(),
             Some(_) => bail!("--conversation must be 1 to 128 printable characters"),
@@ -79,13 +81,17 @@ impl<'a> Chat<'a> {
             }
             None => new_id(),
         };
-        let mut chat = Self { engine, agent, conversation_id, input: Input::new()?, screen: Screen::new() };
+        let mut chat =
+            Self { engine, conversations, agent, conversation_id, input: Input::new()?, screen: Screen::new() };
         if chat.input.is_interactive() {
             // The editor's history comes from the database, so an erased conversation leaves no copy in a file.
             let current = chat.stored().await?;
             for conversation in recent.iter().rev().chain(&current) {
                 let messages = chat.last_messages(conversation, 20).await?;
-                messages.iter().filter(|it| it.role == Role::User).for_each(|it| chat.input.remember(&it.content));
+                messages
+                    .iter()
+                    .filter(|it| it.role == Role::User)
+                    .for_each(|it| chat.input.remember(it.content.text()));
             }
             chat.greet(current).await?;
         }
@@ -94,7 +100,7 @@ impl<'a> Chat<'a> {
 
     async fn greet(&mut self, resumed: Option<Conversation>) -> anyhow::Result<()> {
         let models: Vec<_> =
-            self.engine.chain().health().iter().map(|it| format!("{}/{}", it.name, it.model)).collect();
+            self.engine.snapshot().chain.health().iter().map(|it| format!("{}/{}", it.name, it.model)).collect();
         let title = format!("{} {}", style("Errand").bold(), style(models.join(" → ")).dim());
         let hint = style("/help lists the commands. Ctrl-C stops an answer, Ctrl-D leaves.").dim();
         self.screen.print([title, hint.to_string(), String::new()])?;
@@ -140,12 +146,12 @@ impl<'a> Chat<'a> {
 
     /// A conversation is stored with its first message.
     async fn stored(&self) -> anyhow::Result<Option<Conversation>> {
-        Ok(self.engine.store().conversation(OWNER, &self.conversation_id).await?)
+        Ok(self.conversations.find(OWNER, &self.conversation_id).await?)
     }
 
     async fn last_messages(&self, conversation: &Conversation, count: i64) -> anyhow::Result<Vec<StoredMessage>> {
         let end = conversation.message_count;
-        Ok(self.engine.store().messages(conversation.key, end - count..end).await?)
+        Ok(self.conversations.messages(conversation, end - count..end).await?)
     }
 }
 

@@ -14,7 +14,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tasks::Task;
 
-use super::{own_engine, print_line, stop_signal, terminal::inert};
+use super::{own_app, print_line, stop_signal, terminal::inert};
 use crate::{
     domain::{Owner, Run, RunRequest, Usage, headline},
     engine::Engine,
@@ -56,7 +56,7 @@ struct Report {
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let tasks = tasks::read(&args.file).with_context(|| args.file.display().to_string())?;
     let stop = stop_signal()?;
-    let engine = own_engine().await?;
+    let engine = own_app().await?.engine;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?;
     let bar = ProgressBar::new(tasks.len() as u64).with_style(style);
     bar.enable_steady_tick(Duration::from_secs(1));

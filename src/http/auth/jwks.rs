@@ -1,7 +1,7 @@
 //! The issuer's public keys: fetched on first use, again when a token names a new one, and kept through an outage.
 
 use std::{
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -10,13 +10,16 @@ use jsonwebtoken::{
     AlgorithmFamily, DecodingKey,
     jwk::{Jwk, PublicKeyUse},
 };
-use reqwest::{Client, Url};
+use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Problem;
-use crate::config::{ConfigError, Env};
+use crate::{
+    config::{ConfigError, Env, NetworkSettings},
+    net::HttpClient,
+};
 
 const SETTING: &str = "ERRAND_JWKS_URL";
 /// How long a key that the issuer has withdrawn is still honoured.
@@ -25,12 +28,9 @@ const LIFETIME: Duration = Duration::from_secs(600);
 const PAUSE: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 
-type BuildClient = Box<dyn FnOnce() -> reqwest::Result<Client> + Send>;
-
 pub(super) struct Jwks {
     url: Url,
-    /// Built on first use, because loading the system's certificates would slow start-up.
-    client: LazyLock<reqwest::Result<Client>, BuildClient>,
+    client: HttpClient,
     cached: Mutex<Option<KeySet>>,
     /// Held while fetching, so that one request serves all who wait.
     next_fetch_at: tokio::sync::Mutex<Instant>,
@@ -49,13 +49,12 @@ enum Lookup {
 }
 
 impl Jwks {
-    pub fn from_env(env: &Env) -> Result<Option<Self>, ConfigError> {
+    pub fn from_env(env: &Env, network: &NetworkSettings) -> Result<Option<Self>, ConfigError> {
         let Some(url) = env.parse::<Url>(SETTING)? else { return Ok(None) };
         if !matches!(url.scheme(), "http" | "https") {
             return Err(ConfigError::setting(SETTING, "must start with https:// or http://"));
         }
-        let builder = env.http_client()?.timeout(FETCH_TIMEOUT);
-        let client = LazyLock::<_, BuildClient>::new(Box::new(|| builder.build()));
+        let client = HttpClient::with(network, |builder| builder.timeout(FETCH_TIMEOUT));
         Ok(Some(Self { url, client, cached: Mutex::default(), next_fetch_at: Instant::now().into() }))
     }
 
@@ -101,7 +100,7 @@ impl Jwks {
         struct Published {
             keys: Vec<Value>,
         }
-        let request = self.client.as_ref().map_err(ToString::to_string)?.get(self.url.clone());
+        let request = self.client.get().await.map_err(|error| error.to_string())?.get(self.url.clone());
         let published = async { request.send().await?.error_for_status()?.json::<Published>().await };
         let Published { keys } = published.await.map_err(|error| error.without_url().to_string())?;
         Ok(KeySet { keys: keys.into_iter().filter_map(signing_key).collect(), fetched_at: Instant::now() })

@@ -32,8 +32,8 @@ struct Claims {
 }
 
 impl Jwts {
-    pub fn from_env(env: &Env) -> Result<Option<Self>, ConfigError> {
-        let (secret, jwks) = (env.get("ERRAND_JWT_SECRET").map(secret).transpose()?, Jwks::from_env(env)?);
+    pub fn from_env(env: &Env, network: &crate::config::NetworkSettings) -> Result<Option<Self>, ConfigError> {
+        let (secret, jwks) = (env.get("ERRAND_JWT_SECRET").map(secret).transpose()?, Jwks::from_env(env, network)?);
         let claims = ["ERRAND_JWT_ISSUER", "ERRAND_JWT_AUDIENCE"];
         if secret.is_none() && jwks.is_none() {
             let stray = claims.into_iter().find(|name| env.get(name).is_some());

@@ -26,8 +26,8 @@ pub(super) struct Auth {
 }
 
 impl Auth {
-    pub fn from_env(env: &Env) -> Result<Self, ConfigError> {
-        Ok(Self { keys: ApiKeys::from_env(env)?, jwts: Jwts::from_env(env)? })
+    pub fn from_env(env: &Env, network: &crate::config::NetworkSettings) -> Result<Self, ConfigError> {
+        Ok(Self { keys: ApiKeys::from_env(env)?, jwts: Jwts::from_env(env, network)? })
     }
 
     /// Whether callers must send credentials. If not, each is the local owner.

@@ -87,7 +87,7 @@ async fn ai_sdk_chat(
     ))]
 async fn ai_sdk_resume(State(app): State<App>, owner: Owner, Path(id): Path<String>) -> Result<Response, Problem> {
     check_thread("id", &id)?;
-    Ok(match app.engine.store().conversation(&owner, &id).await?.and_then(|chat| chat.active_run_id) {
+    Ok(match app.conversations.find(&owner, &id).await?.and_then(|chat| chat.active_run_id) {
         Some(run) => from_the_start(app.engine.read(&owner, Cursor::start_of(run)).await?),
         None => StatusCode::NO_CONTENT.into_response(),
     })

@@ -91,7 +91,7 @@ impl Narrator {
 
     fn hear(&mut self, update: Update) {
         match update {
-            Update::RunStarted { .. } | Update::Reflection { step_id: None, .. } => {}
+            Update::RunStarted { .. } | Update::ApprovalDecided { .. } | Update::Reflection { step_id: None, .. } => {}
             Update::Thought { text } => self.parts.push(Part::Thought(text)),
             Update::ProviderFailed(failure) => self.parts.push(Part::ProviderFailed(failure)),
             Update::Token { text } => {

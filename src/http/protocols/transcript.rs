@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    domain::{Role, RunRequest, Said, headline, is_conversation_id, shorten},
+    domain::{ChatMessage, Role, RunRequest, headline, is_conversation_id, shorten},
     http::Problem,
 };
 
@@ -15,7 +15,7 @@ const MAX_INSTRUCTION_BYTES: usize = 256 << 10;
 #[derive(Default)]
 pub(super) struct Transcript {
     instructions: Vec<String>,
-    said: Vec<Said>,
+    said: Vec<ChatMessage>,
     ends_with_user: bool,
 }
 
@@ -45,13 +45,13 @@ impl Transcript {
         let is_blank = text.trim().is_empty();
         self.ends_with_user = role == Role::User && !is_blank;
         if !is_blank {
-            self.said.push(Said { role, content: text.into() });
+            self.said.push(ChatMessage { role, content: text.into() });
         }
     }
 
     /// The last message, if it is the user's.
     pub fn question(&self) -> Option<&str> {
-        self.said.last().filter(|_| self.ends_with_user).map(|said| &*said.content)
+        self.said.last().filter(|_| self.ends_with_user).map(|said| &**said.content.text())
     }
 
     pub fn into_request(mut self) -> Result<RunRequest, Problem> {
@@ -77,12 +77,16 @@ pub(super) fn check_thread(field: &str, id: &str) -> Result<(), Problem> {
     is_conversation_id(id).then_some(()).ok_or_else(refusal)
 }
 
-fn newest(history: Vec<Said>) -> Vec<Said> {
+fn newest(history: Vec<ChatMessage>) -> Vec<ChatMessage> {
     let mut room = MAX_HISTORY_BYTES;
-    let fit = |said: Said| {
+    let fit = |said: ChatMessage| {
         let left = Some(room).filter(|left| *left > 0)?;
-        room = left.saturating_sub(said.content.len());
-        Some(if room > 0 { said } else { Said { content: shorten(&said.content, left).into(), ..said } })
+        room = left.saturating_sub(said.content.text().len());
+        Some(if room > 0 {
+            said
+        } else {
+            ChatMessage { content: said.content.with_text(shorten(said.content.text(), left)), ..said }
+        })
     };
     let mut kept: Vec<_> = history.into_iter().rev().take(MAX_HISTORY_MESSAGES).map_while(fit).collect();
     kept.reverse();

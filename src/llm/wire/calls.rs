@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::chunk::{CallDelta, filled};
-use crate::llm::reading::RawCall;
+use crate::llm::parse::RawCall;
 
 #[derive(Default)]
 pub struct Calls(Vec<OpenCall>);

@@ -12,9 +12,9 @@ use super::{
 use crate::{
     domain::{FailureKind, Finish, Usage},
     llm::{
-        Progress,
+        Listener,
         failure::{Failure, Remedy},
-        reading::RawCall,
+        parse::RawCall,
     },
 };
 
@@ -64,7 +64,7 @@ pub struct Ending {
 
 impl Draft {
     /// Takes one line of server-sent events or of JSON Lines. The reply's text goes to `text`.
-    pub fn line(&mut self, line: &[u8], progress: &dyn Progress, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
+    pub fn line(&mut self, line: &[u8], progress: &dyn Listener, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
         let data = match line.strip_prefix(b"data:") {
             Some(data) => data.trim_ascii_start(),
@@ -89,7 +89,7 @@ impl Draft {
         Ok(())
     }
 
-    fn parse(&mut self, data: &[u8], progress: &dyn Progress, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
+    fn parse(&mut self, data: &[u8], progress: &dyn Listener, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
         let (deltas_before, mut place) = (self.deltas, None);
         match serde_json::from_slice(data) {
             Ok(chunk) => self.chunk(chunk, progress, &mut |piece: &str| {
@@ -106,7 +106,7 @@ impl Draft {
         Ok(())
     }
 
-    fn end_event(&mut self, progress: &dyn Progress, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
+    fn end_event(&mut self, progress: &dyn Listener, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
         if self.unfinished.is_empty() {
             return Ok(());
         }
@@ -115,7 +115,7 @@ impl Draft {
     }
 
     /// Takes a reply that was not streamed.
-    pub fn whole(&mut self, body: &[u8], progress: &dyn Progress, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
+    pub fn whole(&mut self, body: &[u8], progress: &dyn Listener, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
         let chunk: Chunk = serde_json::from_slice(body).map_err(|_| match serde_json::from_slice::<Value>(body) {
             // Gemini wraps its errors in a list.
             Ok(list) if list[0]["error"].is_object() => Failure::from_event(&list[0]["error"]),
@@ -129,7 +129,7 @@ impl Draft {
         Ok(())
     }
 
-    fn chunk(&mut self, chunk: Chunk, progress: &dyn Progress, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
+    fn chunk(&mut self, chunk: Chunk, progress: &dyn Listener, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
         let (groq_usage, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
         if let Some(counts) = chunk.usage.or(groq_usage) {
             self.usage = Some((*counts).into());
@@ -177,7 +177,7 @@ impl Draft {
         Ok(())
     }
 
-    fn delta(&mut self, delta: Delta, progress: &dyn Progress, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
+    fn delta(&mut self, delta: Delta, progress: &dyn Listener, text: &mut impl FnMut(&str)) -> Result<(), Failure> {
         let reasoning = (filled(&delta.reasoning).map(|piece| (piece, None)))
             .or_else(|| filled(&delta.reasoning_content).map(|piece| (piece, Some("reasoning_content"))))
             .or_else(|| filled(&delta.thinking).map(|piece| (piece, Some("thinking"))));
@@ -218,7 +218,7 @@ impl Draft {
         self.phase = self.phase.max(Phase::Speaking);
     }
 
-    fn report_reasoning(&mut self, progress: &dyn Progress) {
+    fn report_reasoning(&mut self, progress: &dyn Listener) {
         if self.reported < self.reasoning.len() {
             let thought = self.reasoning[mem::replace(&mut self.reported, self.reasoning.len())..].trim();
             if !thought.is_empty() {
@@ -249,7 +249,7 @@ impl Draft {
     }
 
     /// A reply that never said that it was over is a failure, however whole it looks.
-    pub fn end(&mut self, progress: &dyn Progress) -> Result<Ending, Failure> {
+    pub fn end(&mut self, progress: &dyn Listener) -> Result<Ending, Failure> {
         if self.phase < Phase::Finished {
             return Err(Failure::bad_reply());
         }

@@ -1,5 +1,6 @@
 //! Makes an HTTP tool from its `[tools.NAME]` table, or says which key is wrong.
 
+use crate::net::HttpClient;
 use reqwest::{
     Method,
     header::{self, HeaderMap, HeaderName, HeaderValue},
@@ -9,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{CALLER, Endpoint, IDEMPOTENCY_KEY, USER_ID, template::Template};
 use crate::{
     config::{ConfigError, ConfigFile, ToolSection},
-    tools::{About, BUILT_IN, Registry, outbound::LazyClient},
+    tools::{About, BUILT_IN, Registry},
 };
 
 /// Shorter words of a header, such as "Bearer", are not taken for secrets.
@@ -17,7 +18,7 @@ const MIN_SECRET_BYTES: usize = 8;
 
 pub(in crate::tools) fn add_all(
     file: &ConfigFile,
-    client: &LazyClient,
+    client: &HttpClient,
     registry: &Registry,
 ) -> Result<(), ConfigError> {
     for (name, section) in &file.tools {
@@ -51,7 +52,7 @@ impl Table<'_> {
         Ok(())
     }
 
-    fn endpoint(&self, url: &str, client: &LazyClient) -> Result<Endpoint, ConfigError> {
+    fn endpoint(&self, url: &str, client: &HttpClient) -> Result<Endpoint, ConfigError> {
         let method = match self.section.method.as_deref().map(str::to_uppercase).as_deref() {
             Some("GET") => Method::GET,
             Some("POST") | None => Method::POST,

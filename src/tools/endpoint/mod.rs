@@ -3,6 +3,7 @@
 mod define;
 mod template;
 
+use crate::net::HttpClient;
 use reqwest::{
     Method, RequestBuilder, StatusCode,
     header::{HeaderMap, HeaderName},
@@ -14,7 +15,7 @@ pub(super) use self::define::add_all;
 use self::template::{Template, as_text};
 use super::{
     About, Output, Tool, ToolContext, ToolError,
-    outbound::{Answer, LazyClient, cause},
+    outbound::{Answer, cause},
 };
 use crate::domain::shorten;
 
@@ -33,7 +34,7 @@ struct Endpoint {
     headers: HeaderMap,
     /// Struck from error replies, which often quote the request.
     secrets: Vec<String>,
-    client: LazyClient,
+    client: HttpClient,
 }
 
 impl Tool for Endpoint {
@@ -71,7 +72,10 @@ impl Endpoint {
         if self.method == Method::GET {
             append_query(&mut url, &arguments)?;
         }
-        let request = self.client.get().await?.request(self.method.clone(), url).headers(self.headers.clone());
+        let request = super::outbound::client(&self.client)
+            .await?
+            .request(self.method.clone(), url)
+            .headers(self.headers.clone());
         let has_body = self.method != Method::GET && !(self.method == Method::DELETE && arguments.is_empty());
         Ok(if has_body { request.json(&arguments) } else { request })
     }

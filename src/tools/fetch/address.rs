@@ -1,5 +1,6 @@
 //! Which addresses `fetch_url` may connect to: public ones, and the hosts in `ERRAND_FETCH_ALLOW`.
 
+use crate::net::HttpClient;
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -13,7 +14,7 @@ use url::{Host, Url};
 
 use crate::{
     config::{ConfigError, Env},
-    tools::{ToolError, outbound::LazyClient},
+    tools::ToolError,
 };
 
 const NOT_PUBLIC: &str = "it is not a public address, and ERRAND_FETCH_ALLOW does not list it";
@@ -22,20 +23,20 @@ pub(super) struct Guard {
     /// A host with no port is allowed on any.
     allowed: Vec<(Host, Option<u16>)>,
     proxied: bool,
-    shared: LazyClient,
+    shared: HttpClient,
     /// Connects to the very addresses that it checked, so that a name cannot change its answer in between.
-    public_only: LazyClient,
+    public_only: HttpClient,
 }
 
 impl Guard {
-    pub fn new(env: &Env, shared: &LazyClient) -> Result<Self, ConfigError> {
+    pub fn new(env: &Env, network: &crate::config::NetworkSettings, shared: &HttpClient) -> Result<Self, ConfigError> {
         let read = |entry: &str| {
             let problem = "expected hosts with commas, such as wiki.internal,10.0.0.5:8080";
             host_and_port(entry).ok_or_else(|| ConfigError::setting("ERRAND_FETCH_ALLOW", problem))
         };
         let allowed = env.list("ERRAND_FETCH_ALLOW").into_iter().flatten().map(read).collect::<Result<_, _>>()?;
-        let public_only = LazyClient::new(env, |builder| builder.dns_resolver(PublicOnly))?;
-        Ok(Self { allowed, proxied: env.get("PROXY").is_some(), shared: shared.clone(), public_only })
+        let public_only = HttpClient::with(network, |builder| builder.dns_resolver(PublicOnly));
+        Ok(Self { allowed, proxied: network.proxy.is_some(), shared: shared.clone(), public_only })
     }
 
     /// The client that may request `url`.
@@ -55,7 +56,7 @@ impl Guard {
             }
             Host::Domain(_) => &self.public_only,
         };
-        client.get().await
+        crate::tools::outbound::client(client).await
     }
 }
 

@@ -4,6 +4,7 @@ mod address;
 mod markdown;
 mod provenance;
 
+use crate::net::HttpClient;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use reqwest::header;
@@ -16,7 +17,7 @@ use self::{address::Guard, markdown::Page};
 use super::{
     About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError,
     html::off_runtime,
-    outbound::{Answer, LazyClient, cause, time_share, web_url},
+    outbound::{Answer, cause, time_share, web_url},
 };
 use crate::{
     config::{ConfigError, Env},
@@ -61,8 +62,8 @@ impl Tool for FetchUrl {
 }
 
 impl FetchUrl {
-    pub fn new(env: &Env, client: &LazyClient) -> Result<Self, ConfigError> {
-        Ok(Self { guard: Guard::new(env, client)? })
+    pub fn new(env: &Env, network: &crate::config::NetworkSettings, client: &HttpClient) -> Result<Self, ConfigError> {
+        Ok(Self { guard: Guard::new(env, network, client)? })
     }
 
     /// Redirects are followed here, not by the client, so that each one passes the guard.

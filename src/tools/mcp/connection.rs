@@ -1,6 +1,6 @@
 //! Opens one connection to a server, over either transport and in either generation of the protocol.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::{
@@ -16,16 +16,15 @@ use super::process::Process;
 use crate::{
     config::{Config, ConfigError, McpSection},
     domain::headline,
+    net::HttpClient,
 };
-
-const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 /// Dropping the last reference closes it.
 pub type Session = RunningService<RoleClient, Client>;
 
 pub enum Endpoint {
     Command(String),
-    Http { client: reqwest::Client, url: Url, headers: HashMap<HeaderName, HeaderValue> },
+    Http { client: HttpClient, url: Url, headers: HashMap<HeaderName, HeaderValue> },
 }
 
 impl Endpoint {
@@ -52,8 +51,8 @@ impl Endpoint {
         };
         let headers = section.headers.iter().map(header).collect::<Option<_>>();
         let headers = headers.ok_or_else(|| mistake("headers", "a name or a value is not allowed in HTTP"))?;
-        let client = config.env.http_client()?.connect_timeout(CONNECT_TIME).build();
-        Ok(Self::Http { client: client.map_err(|error| mistake("url", &error.to_string()))?, url, headers })
+
+        Ok(Self::Http { client: HttpClient::new(&config.network), url, headers })
     }
 
     /// The process, if there is one, is left in `process` whatever happens, for the caller to stop.
@@ -82,7 +81,10 @@ impl Endpoint {
                 Self::Http { client: http, url, headers } => {
                     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                     config.custom_headers = headers.clone();
-                    let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
+                    let transport = StreamableHttpClientTransport::with_client(
+                        http.get().await.map_err(|error| error.to_string())?.clone(),
+                        config,
+                    );
                     client.clone().serve_with_lifecycle(transport, lifecycle).await
                 }
             };

@@ -1,5 +1,6 @@
 //! How each search engine is asked, and how it says that it failed.
 
+use crate::net::HttpClient;
 use std::time::Duration;
 
 use reqwest::{Method, StatusCode};
@@ -10,10 +11,7 @@ use serde_json::json;
 use super::{MAX_RESULTS, duckduckgo};
 use crate::{
     config::{ConfigError, Env},
-    tools::{
-        ToolError,
-        outbound::{LazyClient, Service},
-    },
+    tools::{ToolError, outbound::Service},
 };
 
 pub(super) enum Engine {
@@ -38,7 +36,7 @@ struct Found {
 }
 
 impl Engine {
-    pub fn configured(env: &Env, client: &LazyClient) -> Result<Vec<Self>, ConfigError> {
+    pub fn configured(env: &Env, client: &HttpClient) -> Result<Vec<Self>, ConfigError> {
         let service = |name, base| Service::new(name, base, env, client);
         let mut engines = Vec::new();
         if let Some(key) = env.get("TAVILY_API_KEY") {

@@ -3,6 +3,7 @@
 mod duckduckgo;
 mod engine;
 
+use crate::net::HttpClient;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -13,7 +14,7 @@ use url::{Position, Url};
 use self::engine::{Engine, Hit};
 use super::{
     About, Output, Tool, ToolContext, ToolError,
-    outbound::{LazyClient, time_share, unavailable, web_url},
+    outbound::{time_share, unavailable, web_url},
 };
 use crate::{
     config::{ConfigError, Env},
@@ -35,7 +36,7 @@ pub(super) struct Args {
 }
 
 impl WebSearch {
-    pub fn new(env: &Env, client: &LazyClient) -> Result<Self, ConfigError> {
+    pub fn new(env: &Env, client: &HttpClient) -> Result<Self, ConfigError> {
         Ok(Self { engines: Engine::configured(env, client)? })
     }
 }

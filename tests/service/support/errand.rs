@@ -27,13 +27,13 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// No provider yet, and only the tools that reach nothing.
+    /// Default settings, and no provider yet.
     pub async fn bare() -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
         let database = Database::create(folder.path()).await;
         let url = database.url.clone();
         let setup = Self { database, folder, env: BTreeMap::new() };
-        setup.env("DATABASE_URL", url).env("ERRAND_TOOLS", "calculator,clock").env("ERRAND_PORT", "0")
+        setup.env("DATABASE_URL", url).env("ERRAND_PORT", "0")
     }
 
     pub async fn new(model: &Provider) -> Self {

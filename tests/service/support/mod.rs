@@ -21,6 +21,14 @@ pub use mock::{Gate, Mock, Seen};
 pub use provider::{Asked, Provider, Script, calls, calls_all, plans, reviews, says};
 pub use serde_json::{Value, json};
 
+/// The built-in tools that need no key, in the order in which they are offered.
+pub const DEFAULT_TOOLS: [&str; 9] =
+    ["calculator", "clock", "recall", "python", "web_search", "fetch_url", "weather", "crypto_price", "translate"];
+
+pub fn default_tools_and<'a>(others: &[&'a str]) -> Vec<&'a str> {
+    [&DEFAULT_TOOLS, others].concat()
+}
+
 /// Long enough that only a hang reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -75,9 +75,7 @@ async fn for_sdk(engine: &Engine, owner: &Owner, request: RunRequest, is_retry: 
     let since =
         Builder::from_unix_timestamp_millis((Timestamp::now() - RETRY_WINDOW).as_millisecond() as u64, &[0; 10]);
 
-    if is_retry
-        && let Some(run) = engine.store().last_run_by_key(owner, key(since.into_uuid())..key(Uuid::max())).await?
-    {
+    if is_retry && let Some(run) = engine.last_run_by_key(owner, key(since.into_uuid())..key(Uuid::max())).await? {
         let reader = engine.read(owner, Cursor::start_of(run)).await?;
         let earlier = reader.run();
         if !earlier.status.is_final() {

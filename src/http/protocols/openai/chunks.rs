@@ -14,7 +14,7 @@ use super::{
     reply::{CompletionUsage, Heading, Progress, content, finish_reason},
 };
 use crate::{
-    agent::Agent,
+    config::AgentSettings,
     domain::{Reflection, Run, RunRequest, StopReason},
     http::{
         Problem,
@@ -36,7 +36,7 @@ pub(super) enum Holding {
 }
 
 impl Holding {
-    pub fn of(agent: &Agent, request: &RunRequest) -> Self {
+    pub fn of(agent: &AgentSettings, request: &RunRequest) -> Self {
         match (&request.output_schema, agent.reflection) {
             (Some(_), _) => Self::AllButOutput,
             (None, Reflection::Always) => Self::OnceWorkBegins,

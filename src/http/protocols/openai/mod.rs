@@ -23,7 +23,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Narrator, Part, RUN_ID_HEADER};
 use crate::{
-    agent::Agent,
+    config::AgentSettings,
     domain::{Owner, RunId},
     engine::{EngineError, Reader},
     http::{
@@ -50,7 +50,7 @@ async fn chat_completions(
     headers: HeaderMap,
     JsonBody(asked): JsonBody<ChatCompletionRequest>,
 ) -> Result<Response, Problem> {
-    let agent = find_agent(&app, &owner, asked.model.as_deref())?;
+    let agent = &find_agent(&app, &owner, asked.model.as_deref())?;
     let request = asked.to_run(agent, &headers)?;
     let holding = Holding::of(agent, &request);
     let (reader, mut line) = attempt::start(&app.engine, &owner, request, &headers).await?;
@@ -100,7 +100,7 @@ struct Model {
 }
 
 impl Model {
-    fn of(agent: &Agent) -> Self {
+    fn of(agent: &AgentSettings) -> Self {
         Self { id: agent.name.clone(), object: "model", created: 0, owned_by: "errand" }
     }
 }
@@ -112,7 +112,7 @@ impl Model {
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
 async fn list_models(State(app): State<App>, owner: Owner) -> Json<ModelList> {
-    let data = app.engine.agents().open_to(&owner).map(|agent| Model::of(agent)).collect();
+    let data = app.engine.snapshot().agents_of(&owner).map(|agent| Model::of(agent)).collect();
     Json(ModelList { object: "list", data })
 }
 
@@ -123,13 +123,13 @@ async fn list_models(State(app): State<App>, owner: Owner) -> Json<ModelList> {
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
 async fn read_model(State(app): State<App>, owner: Owner, Path(id): Path<String>) -> Result<Json<Model>, Problem> {
-    find_agent(&app, &owner, Some(&id)).map(Model::of).map(Json)
+    find_agent(&app, &owner, Some(&id)).map(|agent| Json(Model::of(&agent)))
 }
 
-fn find_agent<'a>(app: &'a App, owner: &'a Owner, model: Option<&str>) -> Result<&'a Agent, Problem> {
-    let agents = app.engine.agents();
-    agents.find(owner, model).map(|agent| &**agent).ok_or_else(|| {
-        let names: Vec<_> = agents.open_to(owner).map(|agent| &*agent.name).collect();
+fn find_agent(app: &App, owner: &Owner, model: Option<&str>) -> Result<std::sync::Arc<AgentSettings>, Problem> {
+    let snapshot = app.engine.snapshot();
+    snapshot.agent(owner, model).cloned().ok_or_else(|| {
+        let names: Vec<_> = snapshot.agents_of(owner).map(|agent| &*agent.name).collect();
         Problem::not_found("model_not_found", format!("`model` must name an agent: {}.", names.join(", ")))
     })
 }

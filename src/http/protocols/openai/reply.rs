@@ -5,7 +5,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::{
-    agent::Agent,
+    config::AgentSettings,
     domain::{CallStatus, Run, RunId, StopReason, Usage, headline},
     http::protocols::Part,
 };
@@ -24,7 +24,7 @@ pub(super) struct Heading {
 }
 
 impl Heading {
-    pub fn new(run: &Run, agent: &Agent) -> Self {
+    pub fn new(run: &Run, agent: &AgentSettings) -> Self {
         Self {
             run: run.run_id,
             id: format!("chatcmpl-{}", run.run_id),

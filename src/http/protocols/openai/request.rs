@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::{
-    agent::Agent,
+    config::AgentSettings,
     domain::RunRequest,
     http::{Problem, protocols::transcript::Transcript},
 };
@@ -19,7 +19,7 @@ pub(super) struct ChatCompletionRequest {
     /// An agent's name. Left out, it is `default`.
     pub model: Option<String>,
     /// Text only, ending with the user's message.
-    messages: Vec<ChatMessage>,
+    messages: Vec<CompletionMessage>,
     pub stream: Option<bool>,
     #[schema(inline)]
     stream_options: Option<StreamOptions>,
@@ -40,7 +40,7 @@ pub(super) struct ChatCompletionRequest {
 }
 
 #[derive(Deserialize, ToSchema)]
-struct ChatMessage {
+struct CompletionMessage {
     role: String,
     /// A string, or a list of text parts.
     #[serde(default)]
@@ -68,7 +68,7 @@ impl ChatCompletionRequest {
         self.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true))
     }
 
-    pub fn to_run(&self, agent: &Agent, headers: &HeaderMap) -> Result<RunRequest, Problem> {
+    pub fn to_run(&self, agent: &AgentSettings, headers: &HeaderMap) -> Result<RunRequest, Problem> {
         if let Some(detail) = self.beyond_us() {
             return Err(Problem::invalid_field(detail));
         }
@@ -81,7 +81,7 @@ impl ChatCompletionRequest {
         Ok(RunRequest {
             agent: Some(agent.name.clone()),
             output_schema: schema.map(Arc::new),
-            model_only: is_chore(&request.user_input, headers),
+            model_only: is_chore(request.user_input.text(), headers),
             unattended: true,
             ..request
         })

@@ -1,0 +1,60 @@
+//! Builds the service from its settings, and holds the use cases that front ends share. A front end reaches the
+//! store only through here or through the [`Engine`].
+
+mod conversations;
+
+use std::sync::Arc;
+
+pub use conversations::{ConversationError, Conversations};
+
+pub use crate::store::{Conversation, ListPlace, Page, RunFilter, Scope, StoreError, StoredMemory, StoredMessage};
+use crate::{
+    config::{Config, ConfigError},
+    engine::{Engine, Snapshot},
+    llm::Chain,
+    store::Store,
+    tools::{Registry, Toolbox},
+};
+
+#[derive(Clone)]
+pub struct App {
+    pub engine: Engine,
+    pub conversations: Conversations,
+    store: Store,
+}
+
+impl App {
+    /// `tools` are the calling program's own, offered beside the configured ones.
+    pub async fn open(config: &Config, tools: Registry, scope: Scope) -> Result<Self, ConfigError> {
+        let chain = Chain::from_config(config)?;
+        let store = Store::open(&config.database).await?;
+        let snapshot = snapshot(config, chain, tools, &store).await?;
+        if scope == Scope::AnyRun {
+            snapshot.toolbox.warm_up().await;
+        }
+        let engine = Engine::launch(config, store.clone(), snapshot, scope).await?;
+        Ok(Self { conversations: Conversations::new(store.clone(), engine.clone()), engine, store })
+    }
+
+    /// A random secret that is made once and then shared by every process on this database.
+    pub async fn secret(&self, name: &str) -> Result<Vec<u8>, StoreError> {
+        self.store.secret(name).await
+    }
+}
+
+impl Engine {
+    /// For a program that only starts and reads runs. `tools` are its own, offered beside the configured ones.
+    pub async fn open(config: &Config, tools: Registry, scope: Scope) -> Result<Self, ConfigError> {
+        Ok(App::open(config, tools, scope).await?.engine)
+    }
+}
+
+async fn snapshot(config: &Config, chain: Chain, tools: Registry, store: &Store) -> Result<Snapshot, ConfigError> {
+    Ok(Snapshot {
+        agents: config.agents.iter().cloned().map(Arc::new).collect(),
+        chain: Arc::new(chain),
+        toolbox: Toolbox::start(config, tools, Some(store)).await?,
+        memory: config.memory,
+        tool_timeout: config.engine.tool_timeout,
+    })
+}

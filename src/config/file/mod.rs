@@ -1,0 +1,122 @@
+//! `errand.toml`: agents, tools, MCP servers and further providers.
+
+mod mcp;
+mod providers;
+
+use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
+
+use serde::{Deserialize, Deserializer, de::IntoDeserializer};
+use serde_json::{Map, Value};
+
+use super::{
+    ConfigError, Env,
+    sources::{Source, text, within},
+};
+use crate::domain::{Mode, Reflection};
+pub use mcp::*;
+pub use providers::*;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConfigFile {
+    pub agents: BTreeMap<String, AgentSection>,
+    pub mcp: BTreeMap<String, McpSection>,
+    pub providers: BTreeMap<String, ProviderSection>,
+    pub tools: BTreeMap<String, ToolSection>,
+    #[serde(skip)]
+    source: Source,
+}
+
+#[derive(Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSection {
+    pub description: String,
+    pub instructions: String,
+    pub tools: Option<Vec<String>>,
+    #[serde(deserialize_with = "in_any_case")]
+    pub mode: Option<Mode>,
+    #[serde(deserialize_with = "in_any_case")]
+    pub reflection: Option<Reflection>,
+    pub max_steps: Option<u32>,
+    pub max_retry: Option<u32>,
+    pub token_budget: Option<u64>,
+    pub timeout_secs: Option<u64>,
+    pub require_tool: bool,
+    pub callers: Option<Vec<String>>,
+}
+
+/// With `url`, an HTTP tool. Without, settings for the built-in, library or MCP tool of that name.
+#[derive(Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSection {
+    pub description: Option<String>,
+    pub method: Option<String>,
+    pub url: Option<String>,
+    pub headers: Option<BTreeMap<String, String>>,
+    pub parameters: Option<Map<String, Value>>,
+    pub approval: Option<bool>,
+    pub idempotent: Option<bool>,
+    pub timeout_secs: Option<f64>,
+}
+
+/// As the environment's settings of the same name are read.
+fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(choice: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(String::deserialize(choice)?.to_lowercase().into_deserializer()).map(Some)
+}
+
+pub(super) const YEAR_SECS: u64 = 365 * 24 * 60 * 60;
+
+impl ConfigFile {
+    pub fn load(env: &Env) -> Result<Self, ConfigError> {
+        let named = env.get("ERRAND_CONFIG");
+        let path = named.unwrap_or("errand.toml");
+        match text::read(path)? {
+            Some(text) => Self::parse(path, &text, env),
+            None if named.is_none() => Ok(Self::default()),
+            None => Err(ConfigError::setting("ERRAND_CONFIG", format_args!("there is no file {path}"))),
+        }
+    }
+
+    /// `path` is what messages call the file.
+    pub fn parse(path: &str, text: &str, env: &Env) -> Result<Self, ConfigError> {
+        let (file, source) = Source::parse(path, text, env)?;
+        let file = Self { source, ..file };
+
+        file.tools.iter().try_for_each(|(name, tool)| file.check_tool(name, tool))?;
+        file.mcp.iter().try_for_each(|(name, server)| file.check_server(name, server))?;
+        Ok(file)
+    }
+
+    /// An error that names the line of `key`, such as `["tools", "refund", "url"]`. `problem` must not quote the value.
+    pub fn mistake(&self, key: &[&str], problem: impl Display) -> ConfigError {
+        self.source.mistake(key, problem)
+    }
+
+    fn check_tool(&self, name: &str, tool: &ToolSection) -> Result<(), ConfigError> {
+        let describes_a_request =
+            tool.description.is_some() || tool.method.is_some() || tool.headers.is_some() || tool.parameters.is_some();
+        if describes_a_request && tool.url.is_none() {
+            let problem = "missing; without it the table may hold only `approval`, `idempotent` and `timeout_secs`";
+            return Err(self.mistake(&["tools", name, "url"], problem));
+        }
+        self.check_range(&["tools", name, "timeout_secs"], tool.timeout_secs, 0.001..=YEAR_SECS as f64)
+    }
+
+    fn check_server(&self, name: &str, server: &McpSection) -> Result<(), ConfigError> {
+        self.check_range(&["mcp", name, "timeout_secs"], server.timeout_secs, 0.001..=YEAR_SECS as f64)?;
+        self.check_range(&["mcp", name, "wait_secs"], server.wait_secs, 0.0..=600.0)
+    }
+
+    pub(super) fn check_range<T>(
+        &self,
+        key: &[&str],
+        value: Option<T>,
+        range: RangeInclusive<T>,
+    ) -> Result<(), ConfigError>
+    where
+        T: PartialOrd + Display,
+    {
+        value
+            .map_or(Ok(()), |value| within(&range, Some(value)).map(drop).map_err(|problem| self.mistake(key, problem)))
+    }
+}

@@ -1,0 +1,79 @@
+//! Named settings from the environment and `.env`.
+
+use std::{collections::HashMap, fmt::Display, ops::RangeInclusive, str::FromStr, time::Duration};
+
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+
+use super::{ConfigError, dotenv, text};
+
+/// Never copied into the process's own environment, so child processes do not inherit `.env`.
+#[derive(Default, Clone)]
+pub struct Env(HashMap<String, String>);
+
+impl Env {
+    pub fn load() -> Result<Self, ConfigError> {
+        let process =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        dotenv::parse(&text::read(".env")?.unwrap_or_default(), &process.collect())
+    }
+
+    /// Overrides a setting, as a flag does. An empty value counts as unset.
+    pub fn set(&mut self, name: impl Into<String>, value: impl AsRef<str>) {
+        let value = value.as_ref().trim();
+        if !value.is_empty() {
+            self.0.insert(name.into(), value.to_owned());
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// A list with commas.
+    pub fn list(&self, name: &str) -> Option<Vec<&str>> {
+        Some(self.get(name)?.split(',').map(str::trim).filter(|item| !item.is_empty()).collect())
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, ConfigError> {
+        self.get(name).map(|text| text.parse().map_err(|error| ConfigError::setting(name, error))).transpose()
+    }
+
+    /// One of an enum's variants, in any case.
+    pub fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ConfigError> {
+        let read = |text: &str| T::deserialize(text.to_lowercase().into_deserializer());
+        self.get(name).map(read).transpose().map_err(|error: value::Error| ConfigError::setting(name, error))
+    }
+
+    pub fn number<T>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>, ConfigError>
+    where
+        T: FromStr + PartialOrd + Display,
+    {
+        let Some(text) = self.get(name) else { return Ok(None) };
+        within(&range, text.parse().ok())
+            .map(Some)
+            .map_err(|problem| ConfigError::setting(name, format!("{problem}, not {text:?}")))
+    }
+
+    pub fn seconds(&self, name: &str) -> Result<Option<Duration>, ConfigError> {
+        Ok(self.number(name, 0.001..=31_536_000.0)?.map(Duration::from_secs_f64))
+    }
+}
+
+impl<N: Into<String>, V: AsRef<str>> FromIterator<(N, V)> for Env {
+    /// Later pairs override earlier ones.
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut env = Self::default();
+        pairs.into_iter().for_each(|(name, value)| env.set(name, value));
+        env
+    }
+}
+
+/// The range check of every numeric setting. `None` stands for text that is not a number.
+pub fn within<T: PartialOrd + Display>(range: &RangeInclusive<T>, number: Option<T>) -> Result<T, String> {
+    let problem = || format!("expected a number from {} to {}", range.start(), range.end());
+    number.filter(|number| range.contains(number)).ok_or_else(problem)
+}

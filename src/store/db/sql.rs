@@ -1,0 +1,244 @@
+//! Runs one statement on either database.
+
+use std::{borrow::Cow, fmt::Write};
+
+use sqlx::{
+    AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction, pool::PoolConnection, postgres::PgRow,
+    sqlite::SqliteRow,
+};
+use uuid::Uuid;
+
+use super::Result;
+
+/// How many of `rows` go into the next statement. Each count is prepared and kept, so large ones come in two sizes.
+fn rows_per_statement(rows: usize) -> usize {
+    match rows {
+        32.. => 32,
+        16.. => 16,
+        _ => rows.min(8),
+    }
+}
+
+#[derive(Clone)]
+pub enum Pool {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+impl Pool {
+    pub async fn acquire(&self) -> Result<Session> {
+        Ok(match self {
+            Self::Sqlite(pool) => Session::Sqlite(pool.acquire().await?),
+            Self::Postgres(pool) => Session::Postgres(pool.acquire().await?),
+        })
+    }
+
+    pub async fn begin(&self) -> Result<Session> {
+        Ok(match self {
+            // A deferred transaction that reads first cannot wait for the write lock: it fails.
+            Self::Sqlite(pool) => Session::SqliteTx(pool.begin_with("BEGIN IMMEDIATE").await?),
+            Self::Postgres(pool) => Session::PostgresTx(pool.begin().await?),
+        })
+    }
+
+    pub async fn close(&self) {
+        match self {
+            Self::Sqlite(pool) => pool.close().await,
+            Self::Postgres(pool) => pool.close().await,
+        }
+    }
+}
+
+/// A connection, or a transaction that rolls back unless it is committed.
+pub enum Session {
+    Sqlite(PoolConnection<Sqlite>),
+    SqliteTx(Transaction<'static, Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+    PostgresTx(Transaction<'static, Postgres>),
+}
+
+impl Session {
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres(_) | Self::PostgresTx(_))
+    }
+
+    /// The wording for this database.
+    pub fn dialect<T>(&self, sqlite: T, postgres: T) -> T {
+        if self.is_postgres() { postgres } else { sqlite }
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        match self {
+            Self::SqliteTx(tx) => Ok(tx.commit().await?),
+            Self::PostgresTx(tx) => Ok(tx.commit().await?),
+            Self::Sqlite(_) | Self::Postgres(_) => Ok(()),
+        }
+    }
+}
+
+pub enum Param<'a> {
+    Int(Option<i64>),
+    Text(Option<Cow<'a, str>>),
+    Id(Option<Uuid>),
+    Bytes(&'a [u8]),
+}
+
+macro_rules! param_from {
+    ($($type:ty => |$value:ident| $param:expr;)*) => {
+        $(impl<'a> From<$type> for Param<'a> {
+            fn from($value: $type) -> Self {
+                $param
+            }
+        })*
+    };
+}
+
+param_from! {
+    i64 => |number| Self::Int(Some(number));
+    usize => |number| Self::Int(Some(i64::try_from(number).unwrap_or(i64::MAX)));
+    bool => |flag| Self::Int(Some(flag.into()));
+    Uuid => |id| Self::Id(Some(id));
+    Option<Uuid> => |id| Self::Id(id);
+    &'a [u8] => |bytes| Self::Bytes(bytes);
+    &'a str => |text| Some(text).into();
+    String => |text| Self::Text(Some(without_nul(text.into())));
+    Option<&'a str> => |text| Self::Text(text.map(|text| without_nul(text.into())));
+}
+
+/// Postgres refuses NUL in text. Inside stored JSON it is an escape, which both databases keep.
+pub fn without_nul(text: Cow<'_, str>) -> Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "\u{FFFD}").into() } else { text }
+}
+
+pub trait Record: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> {}
+impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow>> Record for T {}
+
+/// A statement with `$1`, `$2`, … for its parameters. Nothing from outside is ever part of `text`.
+pub fn sql<'a>(text: impl Into<String>) -> Sql<'a> {
+    Sql { text: text.into(), params: Vec::new() }
+}
+
+pub struct Sql<'a> {
+    text: String,
+    params: Vec<Param<'a>>,
+}
+
+macro_rules! bound {
+    ($sql:expr) => {
+        $sql.params.into_iter().fold(sqlx::query(AssertSqlSafe($sql.text)), |query, param| match param {
+            Param::Int(number) => query.bind(number),
+            Param::Text(text) => query.bind(text.map(Cow::into_owned)),
+            Param::Id(id) => query.bind(id),
+            Param::Bytes(bytes) => query.bind(bytes),
+        })
+    };
+}
+
+enum Rows {
+    Sqlite(Vec<SqliteRow>),
+    Postgres(Vec<PgRow>),
+}
+
+impl<'a> Sql<'a> {
+    pub fn bind(mut self, param: impl Into<Param<'a>>) -> Self {
+        self.params.push(param.into());
+        self
+    }
+
+    /// Returns how many rows changed.
+    pub async fn run(self, session: &mut Session) -> Result<u64> {
+        Ok(match session {
+            Session::Sqlite(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
+            Session::SqliteTx(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
+            Session::Postgres(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
+            Session::PostgresTx(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
+        })
+    }
+
+    async fn fetch(self, session: &mut Session) -> Result<Rows> {
+        Ok(match session {
+            Session::Sqlite(db) => Rows::Sqlite(bound!(self).fetch_all(&mut **db).await?),
+            Session::SqliteTx(db) => Rows::Sqlite(bound!(self).fetch_all(&mut **db).await?),
+            Session::Postgres(db) => Rows::Postgres(bound!(self).fetch_all(&mut **db).await?),
+            Session::PostgresTx(db) => Rows::Postgres(bound!(self).fetch_all(&mut **db).await?),
+        })
+    }
+
+    pub async fn all<T: Record>(self, session: &mut Session) -> Result<Vec<T>> {
+        let records: sqlx::Result<_> = match self.fetch(session).await? {
+            Rows::Sqlite(rows) => rows.iter().map(T::from_row).collect(),
+            Rows::Postgres(rows) => rows.iter().map(T::from_row).collect(),
+        };
+        Ok(records?)
+    }
+
+    pub async fn optional<T: Record>(self, session: &mut Session) -> Result<Option<T>> {
+        Ok(self.all(session).await?.pop())
+    }
+
+    pub async fn one<T: Record>(self, session: &mut Session) -> Result<T> {
+        Ok(self.optional(session).await?.ok_or(sqlx::Error::RowNotFound)?)
+    }
+}
+
+/// A statement over many rows at once: `{rows}` in `template` stands for `VALUES (…), (…)`. With no rows, nothing runs.
+pub fn each<'a, const N: usize>(template: &'a str, rows: impl IntoIterator<Item = [Param<'a>; N]>) -> Each<'a> {
+    Each { template, width: N, params: rows.into_iter().flatten().collect() }
+}
+
+/// One row for [`each`].
+macro_rules! row {
+    ($($value:expr),+ $(,)?) => { [$($crate::store::db::Param::from($value)),+] };
+}
+pub(crate) use row;
+
+pub struct Each<'a> {
+    template: &'a str,
+    width: usize,
+    params: Vec<Param<'a>>,
+}
+
+impl<'a> Each<'a> {
+    pub async fn run(self, session: &mut Session) -> Result<()> {
+        for statement in self.statements(session.is_postgres()) {
+            statement.run(session).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn all<T: Record>(self, session: &mut Session) -> Result<Vec<T>> {
+        let mut records = Vec::new();
+        for statement in self.statements(session.is_postgres()) {
+            records.append(&mut statement.all(session).await?);
+        }
+        Ok(records)
+    }
+
+    fn statements(self, postgres: bool) -> impl Iterator<Item = Sql<'a>> {
+        let mut rest = self.params.into_iter();
+        std::iter::from_fn(move || {
+            let rows = rows_per_statement(rest.len() / self.width);
+            let params: Vec<_> = rest.by_ref().take(self.width * rows).collect();
+            if params.is_empty() {
+                return None;
+            }
+            let mut values = String::from("VALUES (");
+            for n in 0..params.len() {
+                values += match (n, n % self.width) {
+                    (0, _) => "",
+                    (_, 0) => "),(",
+                    _ => ",",
+                };
+                // SQLite finds a numbered parameter by searching all of them.
+                if postgres { write!(values, "${}", n + 1).ok()? } else { values.push('?') }
+            }
+            values.push(')');
+            Some(Sql { text: self.template.replace("{rows}", &values), params })
+        })
+    }
+}
+
+/// An expression for the database's clock, in milliseconds.
+pub fn database_now(db: &Session) -> &'static str {
+    db.dialect("CAST(unixepoch('subsec') * 1000 AS INTEGER)", "CAST(extract(epoch FROM now()) * 1000 AS BIGINT)")
+}

@@ -1,0 +1,119 @@
+//! Storing a new run. It starts at once if its conversation is free, and otherwise queues.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{
+    Claim, Scope,
+    inbox::{self, QUEUED_IN_CONVERSATION},
+};
+use crate::{
+    domain::{Content, ConversationKey, EVENT_FORMAT, Event, Owner, Role, RunId, WorkerId},
+    store::{
+        conversations::{NewMessage, insert_messages, title},
+        db::{Result, Session, each, now_ms, owner_key, row, sql, to_json},
+    },
+};
+
+const FIRST_EPOCH: i64 = 1;
+
+pub struct NewRun {
+    pub id: RunId,
+    pub owner: Owner,
+    pub conversation_id: Arc<str>,
+    pub user_input: Content,
+    pub started: Event,
+    /// The caller's key, and a digest of the request that came with it.
+    pub idempotency: Option<(String, String)>,
+    pub worker: WorkerId,
+    pub scope: Scope,
+    pub max_queued: usize,
+}
+
+pub enum Accepted {
+    Started(Claim),
+    Queued { behind: RunId },
+    QueueFull,
+}
+
+#[derive(sqlx::FromRow)]
+struct Place {
+    id: ConversationKey,
+    owner: String,
+    name: String,
+    messages: i64,
+    turns: i64,
+    active_run: RunId,
+}
+
+pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Accepted>> {
+    let now = now_ms();
+    let places = take_places(tx, runs, now).await?;
+    let places: HashMap<_, _> = places.iter().map(|place| ((&*place.owner, &*place.name), place)).collect();
+
+    let (mut outcomes, mut rows, mut events, mut messages) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for &run in runs {
+        let owner = owner_key(&run.owner);
+        let place = places[&(&*owner, &*run.conversation_id)];
+        let (status, worker) = if place.active_run == run.id {
+            let claim = Claim {
+                run: run.id,
+                owner: run.owner.clone(),
+                conversation: place.id,
+                turn: place.turns,
+                epoch: FIRST_EPOCH,
+                earlier_messages: place.messages - 1,
+                takeovers: 0,
+            };
+            messages.push(NewMessage::of_run(place.id, run.id, claim.earlier_messages, Role::User, &run.user_input));
+            outcomes.push(Accepted::Started(claim));
+            ("running", Some(run.worker))
+        } else if queue_length(tx, place.id).await? < run.max_queued {
+            // The run ahead may be waiting for an approval, which this message denies.
+            inbox::ring(tx, place.active_run).await?;
+            outcomes.push(Accepted::Queued { behind: place.active_run });
+            ("queued", run.scope.reservation(run.worker))
+        } else {
+            outcomes.push(Accepted::QueueFull);
+            continue;
+        };
+        let (key, fingerprint) = run.idempotency.as_ref().map(|(key, digest)| (&**key, &**digest)).unzip();
+        rows.push(row![run.id, place.id, place.turns, owner, status, worker, FIRST_EPOCH, key, fingerprint]);
+        events.push(row![run.id, 0_i64, EVENT_FORMAT, to_json(&[&run.started])]);
+    }
+
+    each(
+        "INSERT INTO runs (id, conversation, turn, owner, status, worker, epoch, idempotency_key, fingerprint) {rows}",
+        rows,
+    )
+    .run(tx)
+    .await?;
+    each("INSERT INTO events (run, seq, format, body) {rows}", events).run(tx).await?;
+    insert_messages(tx, &messages).await?;
+    Ok(outcomes)
+}
+
+/// Creates or locks each run's conversation, and gives it to the run if it is free.
+async fn take_places(tx: &mut Session, runs: &[&NewRun], now: i64) -> Result<Vec<Place>> {
+    let rows = runs.iter().map(|run| {
+        let title = title(run.user_input.text());
+        row![owner_key(&run.owner), &*run.conversation_id, title, now, now, 1_i64, 1_i64, run.id]
+    });
+    each(
+        "INSERT INTO conversations AS c (owner, name, title, created_at, updated_at, messages, turns, active_run) {rows}
+         ON CONFLICT (owner, name) DO UPDATE SET
+             updated_at = excluded.updated_at,
+             messages = c.messages + CASE WHEN c.active_run IS NULL THEN 1 ELSE 0 END,
+             turns = c.turns + 1,
+             active_run = coalesce(c.active_run, excluded.active_run)
+         RETURNING id, owner, name, messages, turns, active_run",
+        rows,
+    )
+    .all(tx)
+    .await
+}
+
+async fn queue_length(tx: &mut Session, conversation: ConversationKey) -> Result<usize> {
+    let count = sql(format!("SELECT count(*) FROM runs WHERE {QUEUED_IN_CONVERSATION}"));
+    let (length,): (i64,) = count.bind(conversation).one(tx).await?;
+    Ok(length as usize)
+}

@@ -1,0 +1,210 @@
+//! Adding to a run's log, and what follows when the run parks or ends.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use uuid::Uuid;
+
+use super::{Claim, read::events_from};
+use crate::{
+    domain::{
+        Artifact, Content, ConversationKey, EVENT_FORMAT, Event, Finding, Role, RunId, RunStatus, Usage, WorkerId,
+    },
+    store::{
+        conversations::{NewMessage, insert_messages, usage},
+        db::{Result, Session, StoreError, each, row, sql, to_json},
+    },
+};
+
+/// Safe to repeat after an error that leaves it unknown whether it was stored.
+#[derive(Clone)]
+pub struct Append {
+    pub claim: Claim,
+    /// The number of the first of `events`.
+    pub seq: usize,
+    pub events: Arc<[Event]>,
+    pub artifacts: Vec<(Uuid, Arc<Artifact>)>,
+    pub ending: Option<Ending>,
+}
+
+/// The driver lets go of the run.
+#[derive(Clone)]
+pub enum Ending {
+    /// If mail has come since `mail_read`, the run is ready to be claimed again instead.
+    Park {
+        mail_read: i64,
+        reserved_for: Option<WorkerId>,
+    },
+    Finish {
+        status: RunStatus,
+        answer: Option<Content>,
+        findings: Arc<[Finding]>,
+        usage: Usage,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Appended {
+    Stored,
+    /// Stored, and this run or the next in its conversation is now waiting to be claimed.
+    MadeReady,
+    /// Nothing was stored: the run has changed hands or was erased.
+    Fenced,
+}
+
+pub(super) struct Draft {
+    pub run: RunId,
+    pub epoch: i64,
+    pub text: String,
+}
+
+pub(super) async fn write_drafts(tx: &mut Session, drafts: &[&Draft]) -> Result<()> {
+    let latest: HashMap<_, _> = drafts.iter().map(|draft| (draft.run, draft)).collect();
+    each(
+        "WITH v (run, held, text) AS ({rows}) UPDATE runs SET draft = v.text FROM v WHERE id = v.run AND epoch = v.held",
+        latest.values().map(|draft| row![draft.run, draft.epoch, &*draft.text]),
+    )
+    .run(tx)
+    .await
+}
+
+/// Keeps the lock order for the runs that are finishing. SQLite has one lock for everything.
+pub(super) async fn lock_conversations(tx: &mut Session, appends: &[&Append]) -> Result<()> {
+    if !tx.is_postgres() {
+        return Ok(());
+    }
+    let finishing = appends.iter().filter(|append| matches!(append.ending, Some(Ending::Finish { .. })));
+    let mut keys: Vec<_> = finishing.map(|append| append.claim.conversation).collect();
+    keys.sort_unstable();
+    let lock = "SELECT id FROM conversations WHERE id IN ({rows}) ORDER BY id FOR NO KEY UPDATE";
+    each(lock, keys.into_iter().map(|key| row![key])).run(tx).await
+}
+
+pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<Appended>> {
+    let stored = insert_events(tx, appends).await?;
+    let is_stored = |append: &Append| stored.contains(&(append.claim.run, append.seq as i64));
+    let held: Vec<_> = appends.iter().copied().filter(|append| is_stored(append)).collect();
+
+    let artifacts = held.iter().flat_map(|append| {
+        append.artifacts.iter().map(|(id, picture)| row![append.claim.run, *id, &*picture.media_type, &*picture.bytes])
+    });
+    each("INSERT INTO artifacts (run, id, media_type, bytes) {rows} ON CONFLICT DO NOTHING", artifacts).run(tx).await?;
+
+    let mut made_ready = finish(tx, &held).await?;
+    for append in held {
+        if let Some(Ending::Park { mail_read, reserved_for }) = append.ending
+            && !park(tx, append.claim.run, mail_read, reserved_for).await?
+        {
+            made_ready.push(append.claim.run);
+        }
+    }
+
+    let outcome = |append: &&Append| match is_stored(append) {
+        false => Appended::Fenced,
+        true if made_ready.contains(&append.claim.run) => Appended::MadeReady,
+        true => Appended::Stored,
+    };
+    Ok(appends.iter().map(outcome).collect())
+}
+
+/// Stores the events of each run that is still in the appender's epoch.
+async fn insert_events(tx: &mut Session, appends: &[&Append]) -> Result<HashSet<(RunId, i64)>> {
+    let lock = tx.dialect("", "FOR NO KEY UPDATE OF r");
+    let insert = format!(
+        "WITH v (run, epoch, seq, body) AS ({{rows}})
+         INSERT INTO events (run, seq, format, body)
+         SELECT v.run, v.seq, {EVENT_FORMAT}, v.body FROM v CROSS JOIN runs r WHERE r.id = v.run AND r.epoch = v.epoch {lock}
+         ON CONFLICT (run, seq) DO UPDATE SET body = excluded.body
+         RETURNING run, seq"
+    );
+    let rows = appends.iter().map(|it| row![it.claim.run, it.claim.epoch, it.seq, to_json(&*it.events)]);
+    Ok(each(&insert, rows).all(tx).await?.into_iter().collect())
+}
+
+/// Returns whether the run parked.
+async fn park(tx: &mut Session, run: RunId, mail_read: i64, reserved_for: Option<WorkerId>) -> Result<bool> {
+    let (status,): (String,) = sql("UPDATE runs SET epoch = epoch + 1, worker = $3,
+                                        status = CASE WHEN mail = $2 THEN 'awaiting_approval' ELSE 'ready' END
+                                    WHERE id = $1 RETURNING status")
+    .bind(run)
+    .bind(mail_read)
+    .bind(reserved_for)
+    .one(tx)
+    .await?;
+    Ok(status != "ready")
+}
+
+/// Closes the finishing runs and adds their answers. Returns those that handed their conversation to a queued run.
+async fn finish(tx: &mut Session, appends: &[&Append]) -> Result<Vec<RunId>> {
+    let finishing: Vec<_> = (appends.iter())
+        .filter_map(|append| match &append.ending {
+            Some(Ending::Finish { status, answer, findings, usage }) => {
+                Some((&append.claim, *status, answer.as_ref(), &**findings, usage))
+            }
+            _ => None,
+        })
+        .collect();
+    each(
+        "WITH v (run, outcome) AS ({rows})
+         UPDATE runs SET status = v.outcome, epoch = epoch + 1, worker = NULL, draft = NULL FROM v WHERE id = v.run",
+        finishing.iter().map(|(claim, status, ..)| row![claim.run, <&str>::from(status)]),
+    )
+    .run(tx)
+    .await?;
+
+    // A run that was cancelled in the queue never held its conversation, and matches nothing here.
+    let release = format!(
+        "WITH v (key, run, added, {}) AS ({{rows}})
+         UPDATE conversations AS c SET active_run = NULL, messages = messages + v.added, {}
+         FROM v WHERE id = v.key AND active_run = v.run RETURNING id, messages, turns",
+        usage::COLUMNS,
+        usage::ADD
+    );
+    let rows = finishing.iter().map(|(claim, _, answer, _, used)| {
+        let [calls, input, output, cached, cost] = usage::params(used);
+        row![claim.conversation, claim.run, answer.is_some(), calls, input, output, cached, cost]
+    });
+    let released: Vec<(ConversationKey, i64, i64)> = each(&release, rows).all(tx).await?;
+
+    let (mut answers, mut handed_on) = (Vec::new(), Vec::new());
+    for (conversation, messages, turns) in released {
+        let holder = finishing.iter().find(|(claim, ..)| claim.conversation == conversation);
+        let &(claim, status, answer, findings, _) = holder.expect("released by one of them");
+        if let Some(answer) = answer {
+            let message = NewMessage::of_run(conversation, claim.run, messages - 1, Role::Assistant, answer);
+            answers.push(NewMessage { partial: status == RunStatus::Cancelled, findings, ..message });
+        } else if !findings.is_empty() {
+            let keep = sql("UPDATE messages SET findings = $3 WHERE conversation = $1 AND idx = $2");
+            keep.bind(conversation).bind(messages - 1).bind(to_json(findings)).run(tx).await?;
+        }
+        if turns > claim.turn && start_next(tx, claim, messages).await? {
+            handed_on.push(claim.run);
+        }
+    }
+    insert_messages(tx, &answers).await?;
+    Ok(handed_on)
+}
+
+/// Gives the conversation to the run that has waited longest, whose message now gets its index.
+async fn start_next(tx: &mut Session, after: &Claim, index: i64) -> Result<bool> {
+    let lock = tx.dialect("", "FOR NO KEY UPDATE");
+    let promote = sql(format!(
+        "UPDATE runs SET status = 'ready' WHERE id = (
+             SELECT id FROM runs WHERE conversation = $1 AND turn > $2 AND status = 'queued' ORDER BY turn LIMIT 1 {lock}
+         ) RETURNING id"
+    ));
+    let Some((next,)) = promote.bind(after.conversation).bind(after.turn).optional::<(RunId,)>(tx).await? else {
+        return Ok(false);
+    };
+    let log = events_from(tx, next, 0).await?;
+    let Some(Event::RunStarted { request, .. }) = log.first() else {
+        return Err(StoreError::Unreadable(format!("run {next} has no start")));
+    };
+    let take = sql("UPDATE conversations SET active_run = $2, messages = messages + 1 WHERE id = $1");
+    take.bind(after.conversation).bind(next).run(tx).await?;
+    let message = NewMessage::of_run(after.conversation, next, index, Role::User, &request.user_input);
+    insert_messages(tx, &[message]).await?;
+    Ok(true)
+}
