@@ -29,14 +29,14 @@ pub(super) fn limit_reached(reason: StopReason) -> &'static str {
 impl Walk<'_> {
     /// The lead's reply in words, which is the answer unless something is wrong with it.
     pub(super) fn answer(&mut self, turn: &Turn) -> Flow {
-        let (state, brief) = (self.state, self.brief);
+        let (state, context) = (self.state, self.context);
         if turn.reply.finish == Finish::Refusal {
             return self.conclude(&turn.reply.text, StopReason::Refusal);
         }
-        if brief.requires_tool() && !state.calls.iter().any(Call::ran_or_was_denied) {
+        if context.requires_tool() && !state.calls.iter().any(Call::ran_or_was_denied) {
             return send_back(Task::Lead, "Do not answer yet: first check this with one of your tools.");
         }
-        if brief.reflection == Reflection::Always && !(state.plans.is_empty() && state.calls.is_empty()) {
+        if context.reflection == Reflection::Always && !(state.plans.is_empty() && state.calls.is_empty()) {
             let Some(review) = &turn.review else {
                 let Some(review) = self.review(Task::ReviewAnswer, &state.answer_reviewer)? else {
                     return Continue(());
@@ -44,7 +44,7 @@ impl Walk<'_> {
                 return Break(Event::Reflected { step: None, review: Arc::new(review) });
             };
             let reviewed = state.lead.turns.iter().filter(|turn| turn.review.is_some()).count();
-            let may_retry = reviewed <= brief.agent.max_retry as usize && state.lead.turns.len() < brief.max_steps;
+            let may_retry = reviewed <= context.agent.max_retry as usize && state.lead.turns.len() < context.max_steps;
             if review.status != Verdict::Pass && may_retry {
                 let remarks = reflection::remarks(review);
                 return send_back(Task::Lead, format!("{remarks}\nWrite the whole answer again, corrected."));
@@ -110,7 +110,7 @@ impl Walk<'_> {
 
     /// Finishes with `answer`, after having it restated if it does not satisfy the request's `output_schema`.
     fn conclude(&mut self, answer: &Arc<str>, stop_reason: StopReason) -> Flow {
-        let Some(schema) = &self.brief.request.output_schema else {
+        let Some(schema) = &self.context.request.output_schema else {
             return self.finish(Outcome::Completed { answer: answer.clone(), stop_reason, output: None });
         };
         let restating = &self.state.output;

@@ -6,7 +6,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::{
-    Brief, State,
+    RunContext, State,
     plan::MAX_PLAN_STEPS,
     state::{Thread, Turn},
 };
@@ -29,8 +29,8 @@ pub enum Work {
     RunTool(usize),
 }
 
-pub fn next(brief: &Brief, state: &State) -> Next {
-    let mut walk = Walk { brief, state, work: Vec::new() };
+pub fn next(context: &RunContext, state: &State) -> Next {
+    let mut walk = Walk { context, state, work: Vec::new() };
     let flow = match &state.halt {
         Some(halt) => walk.wind_up(halt),
         None => walk.lead(),
@@ -45,7 +45,7 @@ pub fn next(brief: &Brief, state: &State) -> Next {
 pub(super) type Flow<T = ()> = ControlFlow<Event, T>;
 
 pub(super) struct Walk<'a> {
-    pub brief: &'a Brief,
+    pub context: &'a RunContext,
     pub state: &'a State,
     pub work: Vec<Work>,
 }
@@ -73,7 +73,7 @@ impl<'a> Walk<'a> {
             return Break(Event::Halted(Halt::Failed(error.clone())));
         }
         if let Some(turn) = thread.current() {
-            let planning = step.is_none() && self.brief.mode == Mode::Plan && turn.calls.is_empty();
+            let planning = step.is_none() && self.context.mode == Mode::Plan && turn.calls.is_empty();
             let done = match turn.reply.calls.len() {
                 0 => return Continue(Loop::Answered(turn)),
                 count if count > MAX_PLAN_STEPS => {
@@ -89,7 +89,7 @@ impl<'a> Walk<'a> {
                 return Continue(Loop::Exhausted);
             }
         }
-        if thread.turns.len() >= self.brief.max_steps {
+        if thread.turns.len() >= self.context.max_steps {
             return Continue(Loop::Exhausted);
         }
         self.ask(task)?;
@@ -116,7 +116,7 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn ask(&mut self, task: Task) -> Flow {
-        if self.state.usage.tokens() >= self.brief.agent.token_budget {
+        if self.state.usage.tokens() >= self.context.agent.token_budget {
             return Break(Event::Halted(Halt::Limit(StopReason::TokenBudget)));
         }
         self.work.push(Work::AskModel(task));

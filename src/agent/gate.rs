@@ -41,7 +41,7 @@ impl<'a> Walk<'a> {
                 Ok(tool) if !tool.about.approval && !self.may_have_happened(call, tool) => {
                     Break(Event::ToolStarted { call_id: call_id() })
                 }
-                Ok(_) if self.brief.request.unattended => {
+                Ok(_) if self.context.request.unattended => {
                     end(call, denial(Some("it needs an approval, which cannot be asked for here")))
                 }
                 Ok(tool) => Break(Event::ApprovalRequired {
@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
     }
 
     fn validate(&self, call: &Call, fault: Option<&Arc<str>>) -> Result<&'a Registered, String> {
-        let Some(tool) = self.brief.tool(&call.tool) else { return Err(self.no_such_tool(&call.tool)) };
+        let Some(tool) = self.context.tool(&call.tool) else { return Err(self.no_such_tool(&call.tool)) };
         if let Some(fault) = fault {
             return Err(fault.to_string());
         }
@@ -71,7 +71,7 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn no_such_tool(&self, name: &str) -> String {
-        let (name, specs) = (headline(name, 80), self.brief.specs());
+        let (name, specs) = (headline(name, 80), self.context.specs());
         match specs.iter().map(|spec| &*spec.name).collect::<Vec<_>>().join(", ").as_str() {
             "" => format!("There is no tool named {name}, or any other. Answer in words."),
             names => format!("There is no tool named {name}. The tools are: {names}."),
@@ -94,7 +94,7 @@ impl<'a> Walk<'a> {
 
     /// Whether doing the work behind `call` again would go against the owner, or repeat an effect.
     pub(super) fn forbids_retry(&self, call: &Call) -> bool {
-        let harmless = self.brief.tool(&call.tool).is_some_and(|tool| tool.about.idempotent && !tool.about.approval);
+        let harmless = self.context.tool(&call.tool).is_some_and(|tool| tool.about.idempotent && !tool.about.approval);
         call.status() == Some(CallStatus::Denied) || (call.ran() && !harmless)
     }
 }

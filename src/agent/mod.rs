@@ -2,7 +2,7 @@
 //! says what a model is asked. The engine does the rest, so resuming a run is no different from running it.
 
 mod answer;
-mod brief;
+mod context;
 mod decide;
 mod evidence;
 mod gate;
@@ -15,7 +15,7 @@ mod reflection;
 mod state;
 mod step;
 
-pub use brief::Brief;
+pub use context::RunContext;
 pub use decide::{Next, Work, next};
 pub use gate::unknown_outcome;
 

@@ -48,7 +48,7 @@ impl Walk<'_> {
 
     fn adopt<T>(&self, turn: &Turn) -> Flow<T> {
         let calls = &turn.reply.calls;
-        let request = || headline(self.brief.request.user_input.text(), 120).into();
+        let request = || headline(self.context.request.user_input.text(), 120).into();
         let Some(submitted) = calls.iter().find(|call| is_plan(call)) else {
             let step = |(id, call): (_, &RequestedCall)| StepSpec {
                 id,
@@ -64,7 +64,7 @@ impl Walk<'_> {
         };
         let read = match &submitted.fault {
             Some(fault) => Err(fault.to_string()),
-            None => plan::read(&submitted.arguments, &self.brief.specs()),
+            None => plan::read(&submitted.arguments, &self.context.specs()),
         };
         match read {
             Ok(ValidPlan { goal, summary, steps }) => {

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    Brief, Call, State,
+    Call, RunContext, State,
     answer::limit_reached,
     evidence::{self, sections, within},
     plan::SUBMIT_PLAN,
@@ -26,21 +26,21 @@ const EXECUTOR: &str = include_str!("prompts/executor.md");
 const REVIEWER: &str = include_str!("prompts/reviewer.md");
 
 /// Whether the text of this task's reply may turn out to be the answer, and so is streamed.
-pub fn writes_answer(brief: &Brief, state: &State, task: Task) -> bool {
+pub fn writes_answer(context: &RunContext, state: &State, task: Task) -> bool {
     match task {
-        Task::Lead => !must_call(brief, state),
+        Task::Lead => !must_call(context, state),
         Task::LastAnswer | Task::Output => true,
         Task::Step(_) | Task::ReviewStep(_) | Task::ReviewAnswer => false,
     }
 }
 
-fn must_call(brief: &Brief, state: &State) -> bool {
-    brief.requires_tool() && !state.calls.iter().any(Call::ran_or_was_denied)
+fn must_call(context: &RunContext, state: &State) -> bool {
+    context.requires_tool() && !state.calls.iter().any(Call::ran_or_was_denied)
 }
 
 /// `task` is one that [`next`](super::next) has asked for.
-pub fn prompt(brief: &Brief, state: &State, task: Task, deadline: Instant) -> Prompt {
-    let writer = Writer { brief, state, deadline };
+pub fn prompt(context: &RunContext, state: &State, task: Task, deadline: Instant) -> Prompt {
+    let writer = Writer { context, state, deadline };
     let step = |id| state.step(id).expect("a step of the current plan");
     match task {
         Task::Lead => writer.lead(),
@@ -53,24 +53,24 @@ pub fn prompt(brief: &Brief, state: &State, task: Task, deadline: Instant) -> Pr
 }
 
 struct Writer<'a> {
-    brief: &'a Brief,
+    context: &'a RunContext,
     state: &'a State,
     deadline: Instant,
 }
 
 impl Writer<'_> {
     fn lead(&self) -> Prompt {
-        let Self { brief, state, .. } = self;
-        let mut tools = brief.specs();
+        let Self { context, state, .. } = self;
+        let mut tools = context.specs();
         let using_tools = if tools.is_empty() { "" } else { TOOLS };
-        let planning = brief.mode == Mode::Plan && may_plan(state);
+        let planning = context.mode == Mode::Plan && may_plan(state);
         tools.extend(planning.then(|| SUBMIT_PLAN.clone()));
         let instructions = self.instructions([using_tools, if planning { PLANNER } else { "" }, &self.output_rule()]);
-        let prompt = self.with_past(self.ask(instructions, brief.request.user_input.text().clone(), &state.lead));
+        let prompt = self.with_past(self.ask(instructions, context.request.user_input.text().clone(), &state.lead));
         Prompt {
             format: self.output_format().filter(|_| tools.is_empty()),
             tools,
-            must_call: must_call(brief, state),
+            must_call: must_call(context, state),
             ..prompt
         }
     }
@@ -84,12 +84,12 @@ impl Writer<'_> {
         let last_try = earlier.last().map(|attempt| {
             let calls = attempt.calls().map(|call| evidence::of_call(&self.state.calls[call]));
             let result = attempt.executor.answer().map(|turn| format!("Result: {}", turn.reply.text));
-            within(self.brief.evidence_bytes / 2, calls.chain(result))
+            within(self.context.evidence_bytes / 2, calls.chain(result))
         });
         let remarks: Vec<_> = earlier.iter().filter_map(|it| it.review.as_deref()).map(reflection::remarks).collect();
         let question = sections([
             ("The user's request, for context", &self.request()),
-            ("Results of earlier steps", &within(self.brief.evidence_bytes, self.dependencies(step))),
+            ("Results of earlier steps", &within(self.context.evidence_bytes, self.dependencies(step))),
             ("Your step", &step.spec.description),
             ("Expected result", &step.spec.expected_output),
             ("Suggested call", &planned.unwrap_or_default()),
@@ -97,7 +97,7 @@ impl Writer<'_> {
             ("What to do differently", &remarks.join("\n")),
         ]);
         let instructions = self.instructions([TOOLS, EXECUTOR]);
-        Prompt { tools: self.brief.specs(), ..self.ask(instructions, question, &current.executor) }
+        Prompt { tools: self.context.specs(), ..self.ask(instructions, question, &current.executor) }
     }
 
     fn step_review(&self, step: &StepState) -> Prompt {
@@ -107,10 +107,10 @@ impl Writer<'_> {
         let calls = step.calls().map(|call| evidence::of_call(&self.state.calls[call]));
         let question = sections([
             ("The user's request, for context", &self.request()),
-            ("Evidence", &within(self.brief.evidence_bytes, self.dependencies(step).chain(calls))),
+            ("Evidence", &within(self.context.evidence_bytes, self.dependencies(step).chain(calls))),
             ("The step", &step.spec.description),
             ("Expected result", &step.spec.expected_output),
-            ("Result to check", &shorten(result.map_or("", |text| text), self.brief.evidence_bytes)),
+            ("Result to check", &shorten(result.map_or("", |text| text), self.context.evidence_bytes)),
         ]);
         self.review(question, &attempt.reviewer)
     }
@@ -135,7 +135,7 @@ impl Writer<'_> {
             _ => StopReason::StepLimit,
         };
         let question = sections([
-            ("The request", self.brief.request.user_input.text()),
+            ("The request", self.context.request.user_input.text()),
             ("What is known", &self.findings()),
             ("Now", &format!(include_str!("prompts/last_answer.md"), limit = limit_reached(reason))),
         ]);
@@ -156,7 +156,7 @@ impl Writer<'_> {
 
     /// The date comes last, because it is what changes.
     fn instructions<const N: usize>(&self, rules: [&str; N]) -> Arc<str> {
-        let Brief { agent, request, now, timezone, .. } = self.brief;
+        let RunContext { agent, request, now, timezone, .. } = self.context;
         let date = now.to_zoned_datetime(timezone.clone()).strftime("Today is %A, %Y-%m-%d (%:Q).").to_string();
         let own = [&agent.instructions, request.instructions.as_deref().unwrap_or_default(), &date];
         let parts = [ASSISTANT].into_iter().chain(rules).chain(own).map(str::trim).filter(|part| !part.is_empty());
@@ -165,7 +165,7 @@ impl Writer<'_> {
 
     fn ask(&self, instructions: Arc<str>, question: Arc<str>, thread: &Thread) -> Prompt {
         let mut prompt = Prompt::new(instructions, question, self.deadline);
-        prompt.prefer = self.brief.request.model.clone();
+        prompt.prefer = self.context.request.model.clone();
         for (position, turn) in thread.turns.iter().enumerate() {
             if turn.reply.calls.is_empty() {
                 prompt.turn.push(Message::Assistant(turn.reply.text.clone()));
@@ -178,13 +178,8 @@ impl Writer<'_> {
     }
 
     fn with_past(&self, prompt: Prompt) -> Prompt {
-        let context = &self.brief.context;
-        Prompt {
-            memory: context.memory.clone(),
-            history: context.history.clone(),
-            recalled: context.recalled.clone(),
-            ..prompt
-        }
+        let past = &self.context.past;
+        Prompt { memory: past.memory.clone(), history: past.history.clone(), recalled: past.recalled.clone(), ..prompt }
     }
 
     /// One result for each call of the reply at `position`.
@@ -219,14 +214,14 @@ impl Writer<'_> {
                 let steps = self.state.plans[plan.index].iter().map(|step| evidence::of_step(self.state, step));
                 let mut results = vec![Arc::from("Not run, because a plan was submitted with it."); asked.len()];
                 let submitted = asked.iter().position(is_plan).unwrap_or_default();
-                results[submitted] = within(self.brief.evidence_bytes, steps).into();
+                results[submitted] = within(self.context.evidence_bytes, steps).into();
                 results
             }
         }
     }
 
     fn request(&self) -> String {
-        shorten(self.brief.request.user_input.text(), self.brief.evidence_bytes).into_owned()
+        shorten(self.context.request.user_input.text(), self.context.evidence_bytes).into_owned()
     }
 
     fn dependencies(&self, step: &StepState) -> impl Iterator<Item = String> {
@@ -235,15 +230,15 @@ impl Writer<'_> {
     }
 
     fn findings(&self) -> String {
-        within(self.brief.evidence_bytes, evidence::of_run(self.state))
+        within(self.context.evidence_bytes, evidence::of_run(self.state))
     }
 
     fn output_rule(&self) -> String {
-        let schema = self.brief.request.output_schema.as_ref();
+        let schema = self.context.request.output_schema.as_ref();
         schema.map(|schema| format!(include_str!("prompts/output.md"), schema = schema)).unwrap_or_default()
     }
 
     fn output_format(&self) -> Option<Format> {
-        self.brief.request.output_schema.clone().map(|schema| Format { name: "output", schema })
+        self.context.request.output_schema.clone().map(|schema| Format { name: "output", schema })
     }
 }

@@ -33,7 +33,7 @@ impl<'a> Walk<'a> {
         let id = step.spec.id;
         let passed = match &attempt.review {
             Some(review) => review.status == Verdict::Pass,
-            None if self.brief.reflection == Reflection::Off => !product.failed,
+            None if self.context.reflection == Reflection::Off => !product.failed,
             None => {
                 let Some(review) = self.review_attempt(step, attempt, &product)? else { return Continue(()) };
                 return Break(Event::Reflected { step: Some(id), review: Arc::new(review) });
@@ -44,7 +44,7 @@ impl<'a> Walk<'a> {
             && direct.is_none()
             && attempt.review.is_some()
             && product.worth_retrying
-            && step.attempts.len() <= self.brief.agent.max_retry as usize
+            && step.attempts.len() <= self.context.agent.max_retry as usize
             && !step.calls().any(|call| self.forbids_retry(&self.state.calls[call]));
         if retry {
             return Break(Event::StepStarted { step: id, attempt: step.attempts.len() as u32 + 1 });
@@ -99,7 +99,7 @@ impl<'a> Walk<'a> {
 
     /// The call that the plan spells out for this step, if it can be made without a model.
     fn planned_call(&self, step: &StepState) -> Option<(Arc<str>, Arguments)> {
-        let tool = self.brief.tool(step.spec.tool.as_ref()?)?;
+        let tool = self.context.tool(step.spec.tool.as_ref()?)?;
         let result_of = |id| self.state.calls[self.state.step(id)?.attempts.last()?.planned_call?].result();
         let mut arguments = match &step.spec.arguments {
             Some(planned) => {
@@ -115,7 +115,7 @@ impl<'a> Walk<'a> {
     /// A model is asked only where it has something to check: without evidence, reviews make answers worse.
     fn review_attempt(&mut self, step: &StepState, attempt: &Attempt, product: &Product) -> Flow<Option<Review>> {
         let has_evidence = step.calls().next().is_some() || !step.spec.depends_on.is_empty();
-        Continue(Some(match self.brief.reflection {
+        Continue(Some(match self.context.reflection {
             _ if product.failed => reflection::failure(&product.text),
             Reflection::Auto if attempt.planned_call.is_some() => reflection::pass("The tool ran without error."),
             Reflection::Auto if !has_evidence => reflection::pass("There is no evidence to check the result against."),

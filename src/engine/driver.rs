@@ -14,7 +14,7 @@ use super::{
     seat::Seat,
 };
 use crate::{
-    agent::{self, Brief, Next, Phase, Work},
+    agent::{self, Next, Phase, RunContext, Work},
     domain::{Decision, Event, Halt, ResetReason, RunError, RunErrorCode, RunRequest, StopReason},
     store::{Ending, Letter},
 };
@@ -32,25 +32,29 @@ pub(super) async fn drive(shared: &Shared, seat: &Seat, fresh: Option<Vec<Event>
     seat.feed.publish(0, &log);
     seat.feed.write(|record| record.reset(ResetReason::Replaced));
 
-    let (brief, obstacle) = brief(shared, seat, request).await?;
-    measure::name_run(&brief.agent.name);
+    let (context, obstacle) = context(shared, seat, request).await?;
+    measure::name_run(&context.agent.name);
     let journal = Journal::new(shared, seat, &log);
     drop(log);
-    let effects = Effects::new(shared, claim, &brief, Relay::new(&seat.feed), journal.state.elapsed_ms);
-    let mut driver = Driver { shared, seat, brief: &brief, effects: &effects, journal, others_waiting: false };
+    let effects = Effects::new(shared, claim, &context, Relay::new(&seat.feed), journal.state.elapsed_ms);
+    let mut driver = Driver { shared, seat, context: &context, effects: &effects, journal, others_waiting: false };
     if resumed {
         driver.recover(obstacle);
         driver.read_mail().await?;
     }
     driver.run().await?;
-    if brief.request.history.is_none() {
+    if context.request.history.is_none() {
         shared.memory.keep_up(claim.conversation, claim.earlier_messages + 2);
     }
     Ok(())
 }
 
 /// Also gives the reason, if there is one, why the run can only be wound up.
-async fn brief(shared: &Shared, seat: &Seat, request: &Arc<RunRequest>) -> Result<(Brief, Option<RunError>), Fenced> {
+async fn context(
+    shared: &Shared,
+    seat: &Seat,
+    request: &Arc<RunRequest>,
+) -> Result<(RunContext, Option<RunError>), Fenced> {
     let claim = &seat.claim;
     let agent = shared.snapshot.agent(&claim.owner, request.agent.as_deref());
     let obstacle = match agent {
@@ -64,7 +68,7 @@ async fn brief(shared: &Shared, seat: &Seat, request: &Arc<RunRequest>) -> Resul
         )),
         Some(_) => None,
     };
-    let context = match obstacle {
+    let past = match obstacle {
         Some(_) => Default::default(),
         None => persistently(|| shared.memory.context(claim, request)).await?,
     };
@@ -72,7 +76,7 @@ async fn brief(shared: &Shared, seat: &Seat, request: &Arc<RunRequest>) -> Resul
 
     let window = shared.snapshot.chain.context_tokens();
     Ok((
-        Brief::new(agent, request.clone(), &shared.snapshot.toolbox.registry, context, Timestamp::now(), window),
+        RunContext::new(agent, request.clone(), &shared.snapshot.toolbox.registry, past, Timestamp::now(), window),
         obstacle,
     ))
 }
@@ -80,7 +84,7 @@ async fn brief(shared: &Shared, seat: &Seat, request: &Arc<RunRequest>) -> Resul
 struct Driver<'a> {
     shared: &'a Shared,
     seat: &'a Seat,
-    brief: &'a Brief,
+    context: &'a RunContext,
     effects: &'a Effects<'a>,
     journal: Journal<'a>,
     others_waiting: bool,
@@ -92,7 +96,7 @@ impl Driver<'_> {
         let mut under_way: Vec<(Work, BoxFuture<'_, Performed>)> = Vec::new();
         let mut deadline = pin!(tokio::time::sleep_until(effects.deadline()));
         loop {
-            let wanted = match agent::next(self.brief, &self.journal.state) {
+            let wanted = match agent::next(self.context, &self.journal.state) {
                 Next::Record(Event::RunFinished { outcome, .. }) => {
                     under_way.clear();
                     let ending = self.journal.ending(&outcome);
@@ -139,7 +143,7 @@ impl Driver<'_> {
 
     /// A call that the last driver started is made again only if that is known to be harmless.
     fn recover(&mut self, obstacle: Option<RunError>) {
-        let repeatable = |tool| obstacle.is_none() && self.brief.tool(tool).is_some_and(|tool| tool.about.idempotent);
+        let repeatable = |tool| obstacle.is_none() && self.context.tool(tool).is_some_and(|tool| tool.about.idempotent);
         let calls = self.journal.state.calls.iter();
         let lost = calls.filter(|call| matches!(call.phase, Phase::Started) && !repeatable(&call.tool));
         for call_id in lost.map(|call| call.id.clone()).collect::<Vec<_>>() {

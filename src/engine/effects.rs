@@ -8,7 +8,7 @@ use tracing::{Instrument, field::Empty};
 
 use super::{Shared, action, measure, relay::Relay};
 use crate::{
-    agent::{self, Brief, Call, State, Work},
+    agent::{self, Call, RunContext, State, Work},
     domain::{CallResult, CallStatus, Event, Reply, ResetReason, RunError, RunErrorCode, Task},
     llm::{Listener, Model, Prompt},
     store::Claim,
@@ -22,7 +22,7 @@ pub(super) type Performed = (Event, action::Artifacts);
 pub(super) struct Effects<'a> {
     shared: &'a Shared,
     claim: &'a Claim,
-    brief: &'a Brief,
+    context: &'a RunContext,
     pub relay: Relay<'a>,
     model_calls: Semaphore,
     resumed_at: Instant,
@@ -30,9 +30,9 @@ pub(super) struct Effects<'a> {
 }
 
 impl<'a> Effects<'a> {
-    pub fn new(shared: &'a Shared, claim: &'a Claim, brief: &'a Brief, relay: Relay<'a>, spent_ms: u64) -> Self {
+    pub fn new(shared: &'a Shared, claim: &'a Claim, context: &'a RunContext, relay: Relay<'a>, spent_ms: u64) -> Self {
         let (model_calls, spent_before) = (Semaphore::new(MODEL_CALLS_AT_ONCE), Duration::from_millis(spent_ms));
-        Self { shared, claim, brief, relay, model_calls, resumed_at: Instant::now(), spent_before }
+        Self { shared, claim, context, relay, model_calls, resumed_at: Instant::now(), spent_before }
     }
 
     pub fn elapsed_ms(&self) -> u64 {
@@ -40,7 +40,7 @@ impl<'a> Effects<'a> {
     }
 
     pub fn deadline(&self) -> Instant {
-        self.resumed_at + self.brief.agent.timeout.saturating_sub(self.spent_before)
+        self.resumed_at + self.context.agent.timeout.saturating_sub(self.spent_before)
     }
 
     pub fn perform(&self, work: Work, state: &State) -> BoxFuture<'_, Performed> {
@@ -53,11 +53,11 @@ impl<'a> Effects<'a> {
     fn ask_model(&self, task: Task, state: &State) -> BoxFuture<'_, Performed> {
         // The driver stops other calls at the deadline. These come after it, and get a little time of their own.
         let closing = matches!(task, Task::LastAnswer | Task::Output).then(|| {
-            let grace = (self.brief.agent.timeout / 10).clamp(Duration::from_secs(5), Duration::from_secs(60));
+            let grace = (self.context.agent.timeout / 10).clamp(Duration::from_secs(5), Duration::from_secs(60));
             self.deadline().max(Instant::now() + grace)
         });
-        let prompt = agent::prompt(self.brief, state, task, closing.unwrap_or(self.deadline()));
-        let writes_answer = agent::writes_answer(self.brief, state, task);
+        let prompt = agent::prompt(self.context, state, task, closing.unwrap_or(self.deadline()));
+        let writes_answer = agent::writes_answer(self.context, state, task);
         if writes_answer {
             self.relay.reset(ResetReason::Replaced);
         }
@@ -83,9 +83,9 @@ impl<'a> Effects<'a> {
     }
 
     fn run_tool(&self, call: &Call, state: &State) -> BoxFuture<'_, Performed> {
-        let (call_id, arguments, tool) = (call.id.clone(), call.arguments.clone(), self.brief.tool(&call.tool));
+        let (call_id, arguments, tool) = (call.id.clone(), call.arguments.clone(), self.context.tool(&call.tool));
         let found = state.calls.iter().filter_map(Call::result).flat_map(|result| &result.links);
-        let links: Vec<_> = self.brief.context.links.iter().chain(found).cloned().collect();
+        let links: Vec<_> = self.context.past.links.iter().chain(found).cloned().collect();
         let span = tracing::debug_span!(
             "execute_tool",
             otel.name = format!("execute_tool {}", call.tool),
@@ -102,11 +102,11 @@ impl<'a> Effects<'a> {
                 conversation: self.claim.conversation,
                 run_id: self.claim.run,
                 call_id: &call_id,
-                user_texts: &self.brief.context.user_texts,
+                user_texts: &self.context.past.user_texts,
                 links: &links,
                 model: self,
-                prefer: self.brief.request.model.as_ref(),
-                timezone: &self.brief.timezone,
+                prefer: self.context.request.model.as_ref(),
+                timezone: &self.context.timezone,
                 deadline: self.deadline(),
             };
             let (result, artifacts) = match tool {

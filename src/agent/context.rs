@@ -11,10 +11,10 @@ use crate::{
     tools::{Registered, Registry},
 };
 
-pub struct Brief {
+pub struct RunContext {
     pub agent: Arc<AgentSettings>,
     pub request: Arc<RunRequest>,
-    pub context: Context,
+    pub past: Context,
     pub timezone: TimeZone,
     pub(super) now: Timestamp,
     pub(super) mode: Mode,
@@ -25,12 +25,12 @@ pub struct Brief {
     tools: Vec<Arc<Registered>>,
 }
 
-impl Brief {
+impl RunContext {
     pub fn new(
         agent: Arc<AgentSettings>,
         request: Arc<RunRequest>,
         registry: &Registry,
-        context: Context,
+        past: Context,
         now: Timestamp,
         context_tokens: usize,
     ) -> Self {
@@ -49,18 +49,7 @@ impl Brief {
         let timezone =
             request.timezone.as_ref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(TimeZone::system);
         let max_steps = request.max_steps.unwrap_or(agent.max_steps) as usize;
-        Self {
-            agent,
-            request,
-            context,
-            timezone,
-            now,
-            mode,
-            reflection,
-            max_steps,
-            evidence_bytes: context_tokens,
-            tools,
-        }
+        Self { agent, request, past, timezone, now, mode, reflection, max_steps, evidence_bytes: context_tokens, tools }
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Registered>> {
