@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use url::Url;
 
 use super::{
     Listener, Model, Prompt, call::Call, fallback::Fallback, health::ProviderHealth, provider::Provider,
-    settings::Settings,
+    settings::Settings, wire::Wire,
 };
 use crate::{
     config::{Config, ConfigError},
@@ -48,6 +49,20 @@ impl Chain {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether a request's `model` is a provider of the chain, alone or with a model that the operator chose for it.
+    pub fn is_configured_model(&self, preference: &str) -> bool {
+        self.preferred(preference).is_some_and(|(place, other_model)| {
+            other_model.is_none_or(|model| self.providers[place].settings.section.models.contains_key(model))
+        })
+    }
+
+    /// If the chain is only an Ollama without a key: its base URL, and its model if the operator named one.
+    pub fn local_model(&self) -> Option<(&Url, Option<&str>)> {
+        let [Provider { settings, .. }] = &self.providers[..] else { return None };
+        let is_local = settings.vendor.wire == Wire::Ollama && settings.authorization.is_none();
+        is_local.then_some((&settings.base_url, settings.section.model.as_deref()))
     }
 
     /// The provider's place in the chain, and the model if it is not the configured one.

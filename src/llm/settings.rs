@@ -49,7 +49,7 @@ pub struct Settings {
     /// Whether this is the vendor's own server.
     at_home: bool,
     /// With the environment's overrides.
-    section: ProviderSection,
+    pub section: ProviderSection,
 }
 
 impl Settings {
@@ -94,7 +94,8 @@ impl Settings {
         }
         let vendor = built_in.or(Vendor::named(COMPATIBLE.name)).unwrap_or(&COMPATIBLE);
 
-        let model = env.get(&var("MODEL")).or(section.model.as_deref()).or(built_in.map(|vendor| vendor.model));
+        section.model = env.get(&var("MODEL")).map(str::to_owned).or(section.model);
+        let model = section.model.as_deref().or(built_in.map(|vendor| vendor.model));
         let model: Arc<str> = model.ok_or_else(|| in_file("model", "missing"))?.into();
         let base_url = match (env.get(&var("API_BASE_URL")), &section.base_url) {
             (Some(text), _) => base_url(text, vendor).map_err(|why| ConfigError::setting(&var("API_BASE_URL"), why)),
