@@ -15,7 +15,7 @@ use super::{
     endpoint::Endpoint,
     failure::{Failure, Remedy},
     health::{Health, ProviderHealth},
-    parse::{Reader, Unusable},
+    parse::{ReplyParser, Unusable},
     settings::Settings,
     wire::{Draft, Ending, Wire, new_call_id},
 };
@@ -133,7 +133,7 @@ impl Provider {
         body: Vec<u8>,
         sent: Sent,
     ) -> Result<Result<Reply, Unusable>, Failure> {
-        let mut reader = Reader::new(&call.prompt.tools, sent.protocol, call);
+        let mut reader = ReplyParser::new(&call.prompt.tools, sent.protocol, call);
         let (mut draft, mut text_bytes) = (Draft::default(), 0);
         let text = |piece: &str| {
             text_bytes += piece.len();

@@ -50,7 +50,7 @@ pub struct RawCall {
 
 /// Holds text, calls or both. Calls that were found in text have an empty id.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Reading {
+pub struct ParsedReply {
     pub text: String,
     pub calls: Vec<RequestedCall>,
 }
@@ -60,12 +60,12 @@ pub struct Reading {
 #[error("{0}")]
 pub struct Unusable(pub String);
 
-/// Reads one reply as it streams. What `progress` has had since its last reset is a prefix of [`Reading::text`].
-pub struct Reader<'a> {
+/// Reads one reply as it streams. What `progress` has had since its last reset is a prefix of [`ParsedReply::text`].
+pub struct ReplyParser<'a> {
     scanner: Scanner<'a>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ReplyParser<'a> {
     pub fn new(tools: &'a [Arc<ToolSpec>], protocol: Protocol, progress: &'a dyn Listener) -> Self {
         Self { scanner: Scanner::new(tools, protocol, progress) }
     }
@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Releases what was held back. `cut_off` says that the output limit ended the reply.
-    pub fn finish(mut self, calls: Vec<RawCall>, cut_off: bool) -> Result<Reading, Unusable> {
+    pub fn finish(mut self, calls: Vec<RawCall>, cut_off: bool) -> Result<ParsedReply, Unusable> {
         self.scanner.push("", true);
         let tools = self.scanner.tools;
         let written = self.read_tail(cut_off);
@@ -98,7 +98,7 @@ impl<'a> Reader<'a> {
                 if calls.is_empty() {
                     self.scanner.show_last_space();
                 }
-                Ok(Reading { text: self.scanner.shown, calls })
+                Ok(ParsedReply { text: self.scanner.shown, calls })
             }
             Err(advice) => {
                 self.scanner.reset();

@@ -1,4 +1,4 @@
-use errand::llm::parse::{self, Protocol, RawCall, Reader};
+use errand::llm::parse::{self, Protocol, RawCall, ReplyParser};
 use serde_json::json;
 
 use super::{Recorder, pieces, read, read_native_call, tool, tools, verdict};
@@ -15,7 +15,7 @@ fn an_answer_streams_from_its_first_word() {
         (Protocol::Text, "<think>easy</think>\nFour", "Four"),
     ] {
         let (tools, listener) = (tools(), Recorder::default());
-        Reader::new(&tools, protocol, &listener).push(start);
+        ReplyParser::new(&tools, protocol, &listener).push(start);
         assert_eq!(listener.heard().text, shown);
     }
 }
@@ -40,7 +40,7 @@ fn the_call_that_the_output_limit_fell_in_is_refused_though_it_parses() {
 #[test]
 fn a_call_that_is_both_native_and_in_the_text_runs_once() {
     let tools = tools();
-    let mut reader = Reader::new(&tools, Protocol::Native, &());
+    let mut reader = ReplyParser::new(&tools, Protocol::Native, &());
     reader.push("One moment.\n<tool_call>{\"name\": \"clock\", \"arguments\": {}}</tool_call>");
     let reading = reader.finish(vec![RawCall { id: "c1".into(), name: "clock".into(), arguments: "{}".into() }], false);
     let reading = reading.unwrap();
@@ -50,7 +50,7 @@ fn a_call_that_is_both_native_and_in_the_text_runs_once() {
 #[test]
 fn a_call_is_no_answer_when_no_tools_are_offered() {
     for reply in ["Action: clock\nAction Input: {}", "<tool_call>{\"name\": \"clock\"}</tool_call>"] {
-        let mut reader = Reader::new(&[], Protocol::Text, &());
+        let mut reader = ReplyParser::new(&[], Protocol::Text, &());
         reader.push(reply);
         assert!(reader.finish(Vec::new(), false).unwrap_err().0.contains("No tool"));
     }

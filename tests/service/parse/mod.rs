@@ -11,7 +11,7 @@ use errand::{
     domain::ToolSpec,
     llm::{
         Listener,
-        parse::{Protocol, RawCall, Reader, Reading, Unusable},
+        parse::{ParsedReply, Protocol, RawCall, ReplyParser, Unusable},
     },
 };
 use serde_json::{Value, json};
@@ -79,7 +79,7 @@ impl Listener for Recorder {
     }
 }
 
-type Outcome = Result<Reading, Unusable>;
+type Outcome = Result<ParsedReply, Unusable>;
 
 /// `text` in pieces of `size` characters.
 fn pieces(text: &str, size: usize) -> Vec<String> {
@@ -89,7 +89,7 @@ fn pieces(text: &str, size: usize) -> Vec<String> {
 /// Reads content, and checks that what was streamed is the reading's text.
 fn read(pieces: &[impl AsRef<str>], protocol: Protocol, cut_off: bool) -> (Outcome, Heard) {
     let (tools, listener) = (tools(), Recorder::default());
-    let mut reader = Reader::new(&tools, protocol, &listener);
+    let mut reader = ReplyParser::new(&tools, protocol, &listener);
     pieces.iter().for_each(|piece| reader.push(piece.as_ref()));
     let (outcome, heard) = (reader.finish(Vec::new(), cut_off), listener.heard());
     assert_eq!(heard.text, outcome.as_ref().map_or("", |reading| &reading.text));
@@ -98,7 +98,7 @@ fn read(pieces: &[impl AsRef<str>], protocol: Protocol, cut_off: bool) -> (Outco
 
 fn read_native_call(name: &str, arguments: &str, cut_off: bool) -> Outcome {
     let call = RawCall { id: "c1".into(), name: name.into(), arguments: arguments.into() };
-    Reader::new(&tools(), Protocol::Native, &()).finish(vec![call], cut_off)
+    ReplyParser::new(&tools(), Protocol::Native, &()).finish(vec![call], cut_off)
 }
 
 /// What the agent would do with a reading, in the form of a sample's `expect`.
