@@ -6,6 +6,7 @@ mod call;
 mod content;
 mod event;
 mod ids;
+pub mod json;
 mod memory;
 mod plan;
 mod reply;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Problem, body::BodyLimits};
-use crate::domain::headline;
+use crate::domain::{headline, json::replace_lone_surrogates};
 
 pub(super) struct Path<T>(pub T);
 
@@ -52,7 +52,7 @@ pub(super) async fn body(request: Request) -> Result<Bytes, Problem> {
 }
 
 pub(super) fn json(body: &[u8]) -> Result<Value, Problem> {
-    serde_json::from_slice(body)
+    serde_json::from_slice(&replace_lone_surrogates(body))
         .map_err(|error| Problem::malformed_body(format!("The body is not valid JSON: {error}.")))
 }
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_stream::StreamExt;
 
-use super::App;
+use super::SharedState;
 use crate::{
     domain::Update,
     engine::{Cursor, Reader},
@@ -80,12 +80,12 @@ pub(super) fn stream(reader: Reader, encoder: impl Encoder) -> Response {
 }
 
 /// Errand's own events, each with the cursor that resumes after it.
-pub(super) fn events(app: App, reader: Reader) -> Response {
+pub(super) fn events(state: SharedState, reader: Reader) -> Response {
     // Only a 204 stops a browser's `EventSource` from reconnecting.
-    if reader.is_finished() { StatusCode::NO_CONTENT.into_response() } else { stream(reader, Native(app)) }
+    if reader.is_finished() { StatusCode::NO_CONTENT.into_response() } else { stream(reader, Native(state)) }
 }
 
-struct Native(App);
+struct Native(SharedState);
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "run_finished")]

@@ -1,5 +1,6 @@
 //! Who is calling. A handler asks by taking an [`Owner`], and the store gives out nothing without one.
 
+mod events_token;
 mod jwks;
 mod jwt;
 mod keys;
@@ -11,7 +12,8 @@ use axum::{
 use jwt::Jwts;
 use keys::ApiKeys;
 
-use super::{App, Problem};
+pub(super) use self::events_token::EventsTokens;
+use super::{Problem, SharedState};
 use crate::{
     config::{ConfigError, Env},
     domain::Owner,
@@ -52,11 +54,11 @@ impl Auth {
     }
 }
 
-impl FromRequestParts<App> for Owner {
+impl FromRequestParts<SharedState> for Owner {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        app.auth.identify(&parts.headers).await
+    async fn from_request_parts(parts: &mut Parts, state: &SharedState) -> Result<Self, Problem> {
+        state.auth.identify(&parts.headers).await
     }
 }
 

@@ -18,10 +18,10 @@ use super::{
 use crate::{
     domain::{Decision, Owner, RunId, RunRequest, StepId, ToolCall, headline},
     engine::{Engine, Reader},
-    http::{App, Problem, extract::JsonBody, sse::Frames},
+    http::{Problem, SharedState, extract::JsonBody, sse::Frames},
 };
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().routes(routes!(ag_ui_run))
 }
 
@@ -83,11 +83,11 @@ impl AgUiResume {
 #[utoipa::path(post, path = "/api/ag-ui", tag = "protocols", request_body = AgUiRequest,
     responses((status = 200, description = "AG-UI events", content_type = "text/event-stream")))]
 async fn ag_ui_run(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     JsonBody(asked): JsonBody<AgUiRequest>,
 ) -> Result<Response, Problem> {
-    let (reader, narrator) = start_or_resume(&app.engine, &owner, &asked).await?;
+    let (reader, narrator) = start_or_resume(&state.engine, &owner, &asked).await?;
     let AgUiRequest { thread_id, run_id, mut messages, .. } = asked;
     // The client keeps these two kinds through a snapshot only if the snapshot has none of them.
     messages.retain(|message| message["role"] != "activity" && message["role"] != "reasoning");

@@ -20,13 +20,13 @@ use crate::{
     domain::{CallStatus, Decision, Owner, RunId, RunRequest, StopReason, ToolCall},
     engine::{Cursor, Reader},
     http::{
-        App, Problem,
+        Problem, SharedState,
         extract::{JsonBody, Path},
         sse::Frames,
     },
 };
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().routes(routes!(ai_sdk_chat)).routes(routes!(ai_sdk_resume))
 }
 
@@ -64,19 +64,19 @@ impl AiSdkMessage {
 #[utoipa::path(post, path = "/api/ai-sdk", tag = "protocols", request_body = AiSdkRequest,
     responses((status = 200, description = "A UI message stream", content_type = "text/event-stream")))]
 async fn ai_sdk_chat(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     JsonBody(AiSdkRequest { id, messages, agent }): JsonBody<AiSdkRequest>,
 ) -> Result<Response, Problem> {
     id.iter().try_for_each(|id| check_thread("id", id))?;
     let decisions = messages.last().map(AiSdkMessage::decisions).unwrap_or_default();
     if !decisions.is_empty() {
-        let (reader, narrator) = approval::answer(&app.engine, &owner, &id.unwrap_or_default(), decisions).await?;
+        let (reader, narrator) = approval::answer(&state.engine, &owner, &id.unwrap_or_default(), decisions).await?;
         return Ok(stream(reader, narrator));
     }
     let request = Transcript::read(messages.iter().map(|message| (&*message.role, &message.parts)))?.into_request()?;
     let request = RunRequest { conversation_id: id.map(Into::into), agent, ..request };
-    Ok(from_the_start(app.engine.start(&owner, request).await?))
+    Ok(from_the_start(state.engine.start(&owner, request).await?))
 }
 
 /// Replay the message that a chat is writing, and follow it
@@ -85,10 +85,14 @@ async fn ai_sdk_chat(
         (status = 200, description = "A UI message stream", content_type = "text/event-stream"),
         (status = 204, description = "The chat has no run going"),
     ))]
-async fn ai_sdk_resume(State(app): State<App>, owner: Owner, Path(id): Path<String>) -> Result<Response, Problem> {
+async fn ai_sdk_resume(
+    State(state): State<SharedState>,
+    owner: Owner,
+    Path(id): Path<String>,
+) -> Result<Response, Problem> {
     check_thread("id", &id)?;
-    Ok(match app.conversations.find(&owner, &id).await?.and_then(|chat| chat.active_run_id) {
-        Some(run) => from_the_start(app.engine.read(&owner, Cursor::start_of(run)).await?),
+    Ok(match state.conversations.find(&owner, &id).await?.and_then(|chat| chat.active_run_id) {
+        Some(run) => from_the_start(state.engine.read(&owner, Cursor::start_of(run)).await?),
         None => StatusCode::NO_CONTENT.into_response(),
     })
 }

@@ -14,7 +14,7 @@ pub(super) use openai::reword_problems;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{
-    App, Problem,
+    Problem, SharedState,
     sse::{self, Encoder, Frames},
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 /// Names the run behind a reply, for the routes under `/api/runs`.
 const RUN_ID_HEADER: &str = "x-run-id";
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().merge(openai::routes()).merge(ai_sdk::routes()).merge(ag_ui::routes())
 }
 

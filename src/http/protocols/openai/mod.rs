@@ -27,12 +27,12 @@ use crate::{
     domain::{Owner, RunId},
     engine::{EngineError, Reader},
     http::{
-        App, Problem,
+        Problem, SharedState,
         extract::{JsonBody, Path},
     },
 };
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().routes(routes!(chat_completions)).routes(routes!(list_models)).routes(routes!(read_model))
 }
 
@@ -45,15 +45,15 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
 async fn chat_completions(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     headers: HeaderMap,
     JsonBody(asked): JsonBody<ChatCompletionRequest>,
 ) -> Result<Response, Problem> {
-    let agent = &find_agent(&app, &owner, asked.model.as_deref())?;
+    let agent = &find_agent(&state, &owner, asked.model.as_deref())?;
     let request = asked.to_run(agent, &headers)?;
     let holding = Holding::of(agent, &request);
-    let (reader, mut line) = attempt::start(&app.engine, &owner, request, &headers).await?;
+    let (reader, mut line) = attempt::start(&state.engine, &owner, request, &headers).await?;
     let run = reader.run();
     let (heading, narrator) = (Heading::new(&run, agent), Narrator::joining(&run));
     if asked.stream == Some(true) {
@@ -111,8 +111,8 @@ impl Model {
         (status = 200, description = "The models", body = ModelList),
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
-async fn list_models(State(app): State<App>, owner: Owner) -> Json<ModelList> {
-    let data = app.engine.snapshot().agents_of(&owner).map(|agent| Model::of(agent)).collect();
+async fn list_models(State(state): State<SharedState>, owner: Owner) -> Json<ModelList> {
+    let data = state.engine.snapshot().agents_of(&owner).map(|agent| Model::of(agent)).collect();
     Json(ModelList { object: "list", data })
 }
 
@@ -122,12 +122,20 @@ async fn list_models(State(app): State<App>, owner: Owner) -> Json<ModelList> {
         (status = 200, description = "The model", body = Model),
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
-async fn read_model(State(app): State<App>, owner: Owner, Path(id): Path<String>) -> Result<Json<Model>, Problem> {
-    find_agent(&app, &owner, Some(&id)).map(|agent| Json(Model::of(&agent)))
+async fn read_model(
+    State(state): State<SharedState>,
+    owner: Owner,
+    Path(id): Path<String>,
+) -> Result<Json<Model>, Problem> {
+    find_agent(&state, &owner, Some(&id)).map(|agent| Json(Model::of(&agent)))
 }
 
-fn find_agent(app: &App, owner: &Owner, model: Option<&str>) -> Result<std::sync::Arc<AgentSettings>, Problem> {
-    let snapshot = app.engine.snapshot();
+fn find_agent(
+    state: &SharedState,
+    owner: &Owner,
+    model: Option<&str>,
+) -> Result<std::sync::Arc<AgentSettings>, Problem> {
+    let snapshot = state.engine.snapshot();
     snapshot.agent(owner, model).cloned().ok_or_else(|| {
         let names: Vec<_> = snapshot.agents_of(owner).map(|agent| &*agent.name).collect();
         Problem::not_found("model_not_found", format!("`model` must name an agent: {}.", names.join(", ")))

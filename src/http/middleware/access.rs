@@ -9,21 +9,21 @@ use axum::{
     response::Response,
 };
 
-use super::{App, Problem};
+use crate::http::{Problem, SharedState};
 
 const FORWARDING_HEADERS: [&str; 6] =
     ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via"];
 const API_PATHS: [&str; 3] = ["/api/", "/v1/", "/metrics"];
 
-pub(super) async fn guard(State(app): State<App>, request: Request, next: Next) -> Result<Response, Problem> {
+pub async fn guard(State(state): State<SharedState>, request: Request, next: Next) -> Result<Response, Problem> {
     let headers = request.headers();
-    if !app.auth.is_required() {
+    if !state.auth.is_required() {
         require_local(headers)?;
     }
     if !API_PATHS.iter().any(|prefix| request.uri().path().starts_with(prefix)) {
         return Ok(next.run(request).await);
     }
-    if is_cross_site(headers) && !headers.get(header::ORIGIN).is_some_and(|origin| app.origins.allow(origin)) {
+    if is_cross_site(headers) && !headers.get(header::ORIGIN).is_some_and(|origin| state.origins.allow(origin)) {
         return forbid("cross_site", "Pages on other sites may not call the API. List yours in ERRAND_CORS_ORIGINS.");
     }
     let mut response = next.run(request).await;

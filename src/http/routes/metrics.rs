@@ -7,26 +7,25 @@ use metrics::{counter, describe_counter, describe_gauge, describe_histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::App;
-use crate::domain::Owner;
+use crate::{domain::Owner, http::SharedState};
 
 const SECONDS: [f64; 14] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 180.0, 600.0];
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().routes(routes!(read_metrics))
 }
 
 /// This process's metrics, for Prometheus
 #[utoipa::path(get, path = "/metrics", tag = "operations",
     responses((status = 200, description = "The text format", body = String, content_type = "text/plain")))]
-async fn read_metrics(State(app): State<App>, _: Owner) -> impl IntoResponse {
-    app.engine.measure().await;
+async fn read_metrics(State(state): State<SharedState>, _: Owner) -> impl IntoResponse {
+    state.engine.measure().await;
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], recorder().render())
 }
 
 /// Installs it on the first call. A program that has a recorder of its own keeps it, and gets the metrics there.
-pub(super) fn recorder() -> &'static PrometheusHandle {
+pub fn recorder() -> &'static PrometheusHandle {
     static HANDLE: OnceLock<PrometheusHandle> = OnceLock::new();
     HANDLE.get_or_init(|| {
         let recorder = PrometheusBuilder::new().set_buckets(&SECONDS).expect("there are buckets").build_recorder();
@@ -38,7 +37,7 @@ pub(super) fn recorder() -> &'static PrometheusHandle {
 }
 
 /// Sorts samples into their buckets. They would otherwise pile up where nobody scrapes.
-pub(super) async fn keep_up() {
+pub async fn keep_up() {
     loop {
         tokio::time::sleep(UPKEEP_INTERVAL).await;
         recorder().run_upkeep();

@@ -1,18 +1,20 @@
 //! Starting the service, and stopping it in good order.
 
+mod connections;
+
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::connections::{Connections, listen};
 use super::{
-    App, AppState, EventsTokens,
-    auth::Auth,
+    ServerState, SharedState,
+    auth::{Auth, EventsTokens},
     base_path::BasePath,
-    connections::{Connections, listen},
-    cors::Origins,
-    metrics,
+    middleware::Origins,
+    routes::metrics,
 };
 use crate::{
     app::Scope,
@@ -26,7 +28,7 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub struct Server {
     listener: TcpListener,
-    app: App,
+    state: SharedState,
     read_timeout: Duration,
 }
 
@@ -50,7 +52,7 @@ impl Server {
         let events_tokens = EventsTokens::load(&app).await?;
         Ok(Self {
             listener,
-            app: Arc::new(AppState {
+            state: Arc::new(ServerState {
                 engine: app.engine,
                 conversations: app.conversations,
                 auth,
@@ -68,12 +70,12 @@ impl Server {
 
     /// Serves until `stop` resolves. It keeps answering while runs drain, so that their readers get to the end.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let connections = Connections::new(self.app.clone(), self.read_timeout);
+        let connections = Connections::new(self.state.clone(), self.read_timeout);
         let accepting = AbortOnDropHandle::new(tokio::spawn(connections.clone().accept(self.listener)));
         let _upkeep = AbortOnDropHandle::new(tokio::spawn(metrics::keep_up()));
         stop.await;
         tracing::info!("shutting down");
-        self.app.engine.shutdown().await;
+        self.state.engine.shutdown().await;
         drop(accepting);
         tokio::time::timeout(LAST_WORDS, connections.close()).await.ok();
     }

@@ -10,10 +10,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{App, Problem, extract};
 use crate::{
     domain::{Mode, Owner, Reflection, RunRequest, headline},
     engine::{BadCursor, Cursor, Engine, Reader},
+    http::{Problem, SharedState, extract},
 };
 
 const MAX_KEY_BYTES: usize = 255;
@@ -92,10 +92,10 @@ impl Start {
     }
 }
 
-impl FromRequest<App> for Start {
+impl FromRequest<SharedState> for Start {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &App) -> Result<Self, Problem> {
+    async fn from_request(request: Request, _: &SharedState) -> Result<Self, Problem> {
         let headers = request.headers().clone();
         Self::new(read_fields(request).await?, &headers)
     }
@@ -107,10 +107,10 @@ pub(super) enum StartOrResume {
     Resume(Cursor),
 }
 
-impl FromRequest<App> for StartOrResume {
+impl FromRequest<SharedState> for StartOrResume {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &App) -> Result<Self, Problem> {
+    async fn from_request(request: Request, _: &SharedState) -> Result<Self, Problem> {
         let headers = request.headers().clone();
         let mut fields = read_fields(request).await?;
         let after = fields.shift_remove("after");

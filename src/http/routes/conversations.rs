@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{
-    App, Problem,
-    extract::{JsonBody, Path, Query},
-    page::{List, Paging},
-};
 use crate::{
     app::{self, StoredMessage},
     domain::{ChatMessage, Notes, Owner, Role, RunId, Usage},
+    http::{
+        Problem, SharedState,
+        extract::{JsonBody, Path, Query},
+        page::{List, Paging},
+    },
 };
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new()
         .routes(routes!(list_conversations))
         .routes(routes!(read_conversation, erase_conversation))
@@ -84,11 +84,11 @@ impl From<StoredMessage> for Message {
 #[utoipa::path(get, path = "/api/conversations", tag = "conversations", params(Paging),
     responses((status = 200, description = "A page of conversations", body = List<Conversation>)))]
 async fn list_conversations(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Conversation>>, Problem> {
-    let page = app.conversations.list(&owner, paging.cursor()?, paging.limit()?).await?;
+    let page = state.conversations.list(&owner, paging.cursor()?, paging.limit()?).await?;
     Ok(Json(List::of(page.items, page.next)))
 }
 
@@ -96,26 +96,26 @@ async fn list_conversations(
 #[utoipa::path(get, path = "/api/conversations/{id}", tag = "conversations", params(("id" = String, Path)),
     responses((status = 200, description = "The conversation", body = Conversation)))]
 async fn read_conversation(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
 ) -> Result<Json<Conversation>, Problem> {
-    Ok(Json(app.conversations.get(&owner, &id).await?.into()))
+    Ok(Json(state.conversations.get(&owner, &id).await?.into()))
 }
 
 /// List what the user and the assistant said, oldest first
 #[utoipa::path(get, path = "/api/conversations/{id}/messages", tag = "conversations", params(("id" = String, Path), Paging),
     responses((status = 200, description = "A page of messages", body = List<Message>)))]
 async fn list_messages(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Message>>, Problem> {
-    let conversation = app.conversations.get(&owner, &id).await?;
+    let conversation = state.conversations.get(&owner, &id).await?;
     let start = i64::from(paging.cursor::<u32>()?.unwrap_or(0));
     let end = start + paging.limit()? as i64;
-    let items = app.conversations.messages(&conversation, start..end).await?;
+    let items = state.conversations.messages(&conversation, start..end).await?;
     Ok(Json(List::of(items, (end < conversation.message_count).then_some(end))))
 }
 
@@ -125,11 +125,11 @@ async fn list_messages(
 #[utoipa::path(delete, path = "/api/conversations/{id}", tag = "conversations", params(("id" = String, Path)),
     responses((status = 204, description = "It is gone")))]
 async fn erase_conversation(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    app.conversations.erase(&app.conversations.get(&owner, &id).await?).await?;
+    state.conversations.erase(&state.conversations.get(&owner, &id).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -154,14 +154,14 @@ struct NewMessage {
     request_body = NewMessages,
     responses((status = 200, description = "The conversation with the messages in it", body = Conversation)))]
 async fn append_messages(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
     JsonBody(NewMessages { messages }): JsonBody<NewMessages>,
 ) -> Result<Json<Conversation>, Problem> {
     let messages =
         messages.into_iter().map(|NewMessage { role, content }| ChatMessage { role, content: content.into() });
-    Ok(Json(app.conversations.append(&owner, &id, messages.collect()).await?.into()))
+    Ok(Json(state.conversations.append(&owner, &id, messages.collect()).await?.into()))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -176,8 +176,12 @@ struct Memory {
 /// Read a conversation's summary, facts and open tasks
 #[utoipa::path(get, path = "/api/conversations/{id}/memory", tag = "conversations", params(("id" = String, Path)),
     responses((status = 200, description = "The memory", body = Memory)))]
-async fn read_memory(State(app): State<App>, owner: Owner, Path(id): Path<String>) -> Result<Json<Memory>, Problem> {
-    let memory = app.conversations.memory(&app.conversations.get(&owner, &id).await?).await?;
+async fn read_memory(
+    State(state): State<SharedState>,
+    owner: Owner,
+    Path(id): Path<String>,
+) -> Result<Json<Memory>, Problem> {
+    let memory = state.conversations.memory(&state.conversations.get(&owner, &id).await?).await?;
     Ok(Json(Memory { notes: memory.notes, last_summarized_index: memory.covers.last_index() }))
 }
 
@@ -196,13 +200,13 @@ struct Search {
 #[utoipa::path(get, path = "/api/conversations/{id}/search", tag = "conversations", params(("id" = String, Path), Search),
     responses((status = 200, description = "The best hits with their neighbours, oldest first", body = List<Message>)))]
 async fn search_messages(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
     Query(Search { q, limit }): Query<Search>,
 ) -> Result<Json<List<Message>>, Problem> {
-    let conversation = app.conversations.get(&owner, &id).await?;
+    let conversation = state.conversations.get(&owner, &id).await?;
     let limit = Paging { limit, cursor: None }.limit()?;
-    let items = app.conversations.search(&conversation, &q, limit).await?;
+    let items = state.conversations.search(&conversation, &q, limit).await?;
     Ok(Json(List::of(items, None::<i64>)))
 }

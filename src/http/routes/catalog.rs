@@ -1,4 +1,4 @@
-//! What is configured.
+//! The agents and tools that a caller may use.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -8,18 +8,17 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{
-    App, Problem,
-    extract::Query,
-    page::{List, Paging},
-};
 use crate::{
     domain::{Mode, Owner, Reflection},
-    llm::ProviderHealth,
+    http::{
+        Problem, SharedState,
+        extract::Query,
+        page::{List, Paging},
+    },
 };
 
-pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(list_tools)).routes(routes!(list_agents)).routes(routes!(list_providers))
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
+    OpenApiRouter::new().routes(routes!(list_tools)).routes(routes!(list_agents))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -37,11 +36,11 @@ struct ToolInfo {
 #[utoipa::path(get, path = "/api/tools", tag = "configuration", params(Paging),
     responses((status = 200, description = "A page of tools", body = List<ToolInfo>)))]
 async fn list_tools(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<ToolInfo>>, Problem> {
-    let snapshot = app.engine.snapshot();
+    let snapshot = state.engine.snapshot();
     let mut seen = HashSet::new();
     let tools = snapshot.agents_of(&owner).flat_map(|agent| snapshot.tools_of(agent));
     let tools = tools.filter(|tool| seen.insert(tool.spec.name.clone())).map(|tool| ToolInfo {
@@ -69,11 +68,11 @@ struct AgentInfo {
 #[utoipa::path(get, path = "/api/agents", tag = "configuration", params(Paging),
     responses((status = 200, description = "A page of agents", body = List<AgentInfo>)))]
 async fn list_agents(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<AgentInfo>>, Problem> {
-    let snapshot = app.engine.snapshot();
+    let snapshot = state.engine.snapshot();
     let agents = snapshot.agents_of(&owner).map(|agent| AgentInfo {
         name: agent.name.clone(),
         description: agent.description.clone(),
@@ -84,15 +83,4 @@ async fn list_agents(
         require_tool: agent.require_tool,
     });
     paging.slice(agents).map(Json)
-}
-
-/// List the fallback chain, with each provider's health
-#[utoipa::path(get, path = "/api/providers", tag = "configuration", params(Paging),
-    responses((status = 200, description = "A page of providers", body = List<ProviderHealth>)))]
-async fn list_providers(
-    State(app): State<App>,
-    _: Owner,
-    Query(paging): Query<Paging>,
-) -> Result<Json<List<ProviderHealth>>, Problem> {
-    paging.slice(app.engine.snapshot().chain.health()).map(Json)
 }

@@ -1,5 +1,7 @@
 //! The OpenAPI document: what the routes declare, and what they have in common.
 
+mod viewer;
+
 use axum::{Json, extract::State};
 use utoipa::{
     OpenApi as _, PartialSchema,
@@ -11,22 +13,22 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{App, Problem, auth::USER_HEADER, problem::PROBLEM_JSON};
+use crate::http::{Problem, SharedState, auth::USER_HEADER, problem::PROBLEM_JSON};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "Errand", license(name = "MIT")), components(schemas(Problem)))]
 struct Base;
 
-pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(openapi))
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
+    OpenApiRouter::new().routes(routes!(openapi)).merge(viewer::routes())
 }
 
 /// This document
 #[utoipa::path(get, path = "/openapi.json", tag = "operations", security(()),
     responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
-async fn openapi(State(app): State<App>) -> Json<OpenApi> {
+async fn openapi(State(state): State<SharedState>) -> Json<OpenApi> {
     let mut document = document();
-    document.servers = (!app.base_path.is_root()).then(|| vec![Server::new(app.base_path.to_string())]);
+    document.servers = (!state.base_path.is_root()).then(|| vec![Server::new(state.base_path.to_string())]);
     Json(document)
 }
 

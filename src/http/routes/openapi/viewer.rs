@@ -10,13 +10,13 @@ use axum::{
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::Config;
 
-use super::{App, Problem, extract::Path};
+use crate::http::{Problem, SharedState, extract::Path};
 
 /// Keys are typed into this page, so it may talk to nobody else.
 const POLICY: &str =
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new()
         .route("/docs", get(([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("viewer.html")))))
         .route("/docs/", get(Redirect::temporary("../docs")))

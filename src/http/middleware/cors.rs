@@ -6,13 +6,15 @@ use axum::http::{HeaderName, HeaderValue, Method, header};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
-use super::auth::Auth;
-use crate::config::{ConfigError, Env};
+use crate::{
+    config::{ConfigError, Env},
+    http::auth::Auth,
+};
 
 const SETTING: &str = "ERRAND_CORS_ORIGINS";
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(7200);
 
-pub(super) enum Origins {
+pub enum Origins {
     Any,
     Listed(Vec<HeaderValue>),
 }

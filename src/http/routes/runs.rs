@@ -11,20 +11,20 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 use uuid::Uuid;
 
-use super::{
-    App, Problem, RunBody,
-    extract::{JsonBody, Path, Query},
-    fields::cursor,
-    page::{List, Paging},
-    sse,
-};
+use super::fields::cursor;
 use crate::{
     app::RunFilter,
     domain::{Decision, Owner, RunStatus, Update},
     engine::{BadCursor, Cursor},
+    http::{
+        Problem, RunBody, SharedState,
+        extract::{JsonBody, Path, Query},
+        page::{List, Paging},
+        sse,
+    },
 };
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new()
         .routes(routes!(list_runs))
         .routes(routes!(read_run))
@@ -50,22 +50,26 @@ struct RunsQuery {
 #[utoipa::path(get, path = "/api/runs", tag = "runs", params(RunsQuery),
     responses((status = 200, description = "A page of runs", body = List<RunBody>)))]
 async fn list_runs(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Query(query): Query<RunsQuery>,
 ) -> Result<Json<List<RunBody>>, Problem> {
     let paging = Paging { limit: query.limit, cursor: query.cursor };
     let filter = RunFilter { conversation_id: query.conversation_id.as_deref(), status: query.status };
-    let page = app.engine.runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
-    let items = page.items.into_iter().map(|run| app.present(run)).collect();
+    let page = state.engine.runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
+    let items = page.items.into_iter().map(|run| state.present(run)).collect();
     Ok(Json(List { items, next_cursor: page.next.map(|run| run.to_string()) }))
 }
 
 /// Read a run
 #[utoipa::path(get, path = "/api/runs/{id}", tag = "runs", params(("id" = Uuid, Path)),
     responses((status = 200, description = "The run", body = RunBody)))]
-async fn read_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<RunBody>, Problem> {
-    Ok(Json(app.present(app.engine.run(&owner, id).await?)))
+async fn read_run(
+    State(state): State<SharedState>,
+    owner: Owner,
+    Path(id): Path<Uuid>,
+) -> Result<Json<RunBody>, Problem> {
+    Ok(Json(state.present(state.engine.run(&owner, id).await?)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -82,14 +86,14 @@ struct EventsQuery {
 #[utoipa::path(get, path = "/api/runs/{id}/events", tag = "runs", params(("id" = Uuid, Path), EventsQuery),
     responses((status = 200, description = "The run's events", body = Update, content_type = "text/event-stream")))]
 async fn run_events(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     caller: Result<Owner, Problem>,
     Path(id): Path<Uuid>,
     Query(query): Query<EventsQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let owner = match query.token {
-        Some(token) if app.events_tokens.opens(&token, id) => app.engine.owner_of(id).await?,
+        Some(token) if state.events_tokens.opens(&token, id) => state.engine.owner_of(id).await?,
         Some(_) => caller.map_err(|_| {
             let detail = "The token has expired or is for another run. Read the run again for a new events_url.";
             Problem::unauthorized("invalid_token", detail)
@@ -100,15 +104,19 @@ async fn run_events(
     if cursor.run != id {
         return Err(BadCursor.into());
     }
-    let reader = app.engine.read(&owner, cursor).await?;
-    Ok(sse::events(app, reader))
+    let reader = state.engine.read(&owner, cursor).await?;
+    Ok(sse::events(state, reader))
 }
 
 /// Cancel a run
 #[utoipa::path(post, path = "/api/runs/{id}/cancel", tag = "runs", params(("id" = Uuid, Path)),
     responses((status = 200, description = "The run, unchanged if it had already ended", body = RunBody)))]
-async fn cancel_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) -> Result<Json<RunBody>, Problem> {
-    Ok(Json(app.present(app.engine.cancel(&owner, id).await?)))
+async fn cancel_run(
+    State(state): State<SharedState>,
+    owner: Owner,
+    Path(id): Path<Uuid>,
+) -> Result<Json<RunBody>, Problem> {
+    Ok(Json(state.present(state.engine.cancel(&owner, id).await?)))
 }
 
 /// Approve or deny a tool call
@@ -116,12 +124,12 @@ async fn cancel_run(State(app): State<App>, owner: Owner, Path(id): Path<Uuid>) 
     params(("id" = Uuid, Path), ("call_id" = String, Path)), request_body = Decision,
     responses((status = 200, description = "The run, which goes on", body = RunBody)))]
 async fn decide_approval(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Path((id, call_id)): Path<(Uuid, String)>,
     JsonBody(decision): JsonBody<Decision>,
 ) -> Result<Json<RunBody>, Problem> {
-    Ok(Json(app.present(app.engine.decide(&owner, id, &call_id, decision).await?)))
+    Ok(Json(state.present(state.engine.decide(&owner, id, &call_id, decision).await?)))
 }
 
 /// Download a picture that a tool made
@@ -129,11 +137,11 @@ async fn decide_approval(
     params(("id" = Uuid, Path), ("artifact_id" = Uuid, Path)),
     responses((status = 200, description = "The picture", content_type = "image/*")))]
 async fn read_artifact(
-    State(app): State<App>,
+    State(state): State<SharedState>,
     owner: Owner,
     Path((id, artifact_id)): Path<(Uuid, Uuid)>,
 ) -> Result<Response, Problem> {
-    let artifact = app.engine.artifact(&owner, id, artifact_id).await?;
+    let artifact = state.engine.artifact(&owner, id, artifact_id).await?;
     let artifact = artifact.ok_or_else(|| Problem::not_found("artifact_not_found", "There is no such artifact."))?;
     // A tool chose the type and the bytes, so the browser must run nothing in them.
     let inert =

@@ -8,14 +8,13 @@ use axum::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{
-    App, Problem, RunBody,
-    fields::{RunFields, Start, StartOrResume},
-    sse,
+use super::fields::{RunFields, Start, StartOrResume};
+use crate::{
+    domain::{Owner, RunStatus, Update},
+    http::{Problem, RunBody, SharedState, sse},
 };
-use crate::domain::{Owner, RunStatus, Update};
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new()
         .routes(routes!(ask))
         .routes(routes!(stream_llm))
@@ -27,15 +26,15 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 /// Ask the model alone, without tools
 #[utoipa::path(method(get, post), path = "/api/llm/ask", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 200, description = "The finished run", body = RunBody)))]
-async fn ask(State(app): State<App>, owner: Owner, start: Start) -> Result<Response, Problem> {
-    wait(&app, &owner, start.model_only()).await
+async fn ask(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
+    wait(&state, &owner, start.model_only()).await
 }
 
 /// Ask the model alone, and stream the answer
 #[utoipa::path(method(get, post), path = "/api/llm/stream_llm", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 200, description = "The run's events", body = Update, content_type = "text/event-stream")))]
-async fn stream_llm(State(app): State<App>, owner: Owner, asked: StartOrResume) -> Result<Response, Problem> {
-    stream(app, &owner, asked, Start::model_only).await
+async fn stream_llm(State(state): State<SharedState>, owner: Owner, asked: StartOrResume) -> Result<Response, Problem> {
+    stream(state, &owner, asked, Start::model_only).await
 }
 
 /// Run the agent and wait for its answer
@@ -44,44 +43,48 @@ async fn stream_llm(State(app): State<App>, owner: Owner, asked: StartOrResume) 
         (status = 200, description = "The finished run", body = RunBody),
         (status = 202, description = "The run is waiting for an approval", body = RunBody),
     ))]
-async fn call_agent(State(app): State<App>, owner: Owner, start: Start) -> Result<Response, Problem> {
-    wait(&app, &owner, start).await
+async fn call_agent(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
+    wait(&state, &owner, start).await
 }
 
 /// Run the agent and stream what it does
 #[utoipa::path(method(get, post), path = "/api/agent/stream_agent", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 200, description = "The run's events", body = Update, content_type = "text/event-stream")))]
-async fn stream_agent(State(app): State<App>, owner: Owner, asked: StartOrResume) -> Result<Response, Problem> {
-    stream(app, &owner, asked, std::convert::identity).await
+async fn stream_agent(
+    State(state): State<SharedState>,
+    owner: Owner,
+    asked: StartOrResume,
+) -> Result<Response, Problem> {
+    stream(state, &owner, asked, std::convert::identity).await
 }
 
 /// Run the agent in the background
 #[utoipa::path(post, path = "/api/runs", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 202, description = "The run is stored", body = RunBody)))]
-async fn start_run(State(app): State<App>, owner: Owner, start: Start) -> Result<Response, Problem> {
-    let run = start.run(&app.engine, &owner).await?.run();
+async fn start_run(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
+    let run = start.run(&state.engine, &owner).await?.run();
     let location = [(header::LOCATION, format!("runs/{}", run.run_id))];
-    Ok((StatusCode::ACCEPTED, location, Json(app.present(run))).into_response())
+    Ok((StatusCode::ACCEPTED, location, Json(state.present(run))).into_response())
 }
 
-async fn wait(app: &App, owner: &Owner, start: Start) -> Result<Response, Problem> {
-    let run = start.run(&app.engine, owner).await?.until_stopped().await?;
+async fn wait(state: &SharedState, owner: &Owner, start: Start) -> Result<Response, Problem> {
+    let run = start.run(&state.engine, owner).await?.until_stopped().await?;
     if let Some(error) = run.error {
         return Err(Problem::failed_run(run.run_id, error));
     }
     let status = if run.status == RunStatus::AwaitingApproval { StatusCode::ACCEPTED } else { StatusCode::OK };
-    Ok((status, [(header::CACHE_CONTROL, "no-store")], Json(app.present(run))).into_response())
+    Ok((status, [(header::CACHE_CONTROL, "no-store")], Json(state.present(run))).into_response())
 }
 
 async fn stream(
-    app: App,
+    state: SharedState,
     owner: &Owner,
     asked: StartOrResume,
     adjust: fn(Start) -> Start,
 ) -> Result<Response, Problem> {
     let reader = match asked {
-        StartOrResume::Start(start) => adjust(*start).run(&app.engine, owner).await?,
-        StartOrResume::Resume(cursor) => app.engine.read(owner, cursor).await?,
+        StartOrResume::Start(start) => adjust(*start).run(&state.engine, owner).await?,
+        StartOrResume::Resume(cursor) => state.engine.read(owner, cursor).await?,
     };
-    Ok(sse::events(app, reader))
+    Ok(sse::events(state, reader))
 }

@@ -15,14 +15,13 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::{Instrument, Span, field::Empty};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::Problem;
-use crate::engine::LogIds;
+use crate::{engine::LogIds, http::Problem};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// Asked every few seconds, and of interest only when they fail.
 const PROBES: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
 
-pub(super) async fn observe(request: Request, next: Next) -> Response {
+pub async fn observe(request: Request, next: Next) -> Response {
     let (started, method, id) = (Instant::now(), request.method().clone(), request_id(request.headers()));
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let (method, route) = (method.as_str(), matched.as_ref().map_or("", MatchedPath::as_str));

@@ -12,7 +12,7 @@ use crate::{
 
 const LIFETIME_SECS: i64 = 3600;
 
-pub(super) struct EventsTokens(Hmac<Sha256>);
+pub struct EventsTokens(Hmac<Sha256>);
 
 impl EventsTokens {
     pub async fn load(app: &App) -> Result<Self, StoreError> {

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rust_embed::Embed;
 use utoipa_axum::router::OpenApiRouter;
 
-use super::{App, Problem, extract::Path};
+use crate::http::{Problem, SharedState, extract::Path};
 
 /// Only the console's own files run or load, and no string can become markup. Plots are `data:` URLs.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
@@ -20,7 +20,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 #[folder = "web"]
 struct Files;
 
-pub(super) fn routes() -> OpenApiRouter<App> {
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new()
         .route("/", get(async |headers: HeaderMap| serve("index.html", &headers)))
         .route("/console/{*file}", get(async |Path(file): Path<String>, headers: HeaderMap| serve(&file, &headers)))

@@ -20,7 +20,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{App, body::BodyLimits};
+use crate::http::{SharedState, body::BodyLimits, router};
 
 /// A burst of a thousand streams must not overflow the queue of new connections.
 const BACKLOG: u32 = 4096;
@@ -43,7 +43,7 @@ pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 pub(super) struct Connections {
-    app: App,
+    state: SharedState,
     router: TowerToHyperService<Router>,
     read_timeout: Duration,
     bodies: BodyLimits,
@@ -52,10 +52,10 @@ pub(super) struct Connections {
 }
 
 impl Connections {
-    pub fn new(app: App, read_timeout: Duration) -> Arc<Self> {
-        let (router, bodies) = (TowerToHyperService::new(super::router(app.clone())), BodyLimits::new(read_timeout));
+    pub fn new(state: SharedState, read_timeout: Duration) -> Arc<Self> {
+        let (router, bodies) = (TowerToHyperService::new(router(state.clone())), BodyLimits::new(read_timeout));
         Arc::new(Self {
-            app,
+            state,
             router,
             read_timeout,
             bodies,
@@ -65,7 +65,7 @@ impl Connections {
     }
 
     pub async fn accept(self: Arc<Self>, mut listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(self.app.engine.capacity().max_readers + SPARE_CONNECTIONS));
+        let places = Arc::new(Semaphore::new(self.state.engine.capacity().max_readers + SPARE_CONNECTIONS));
         while let Ok(place) = places.clone().acquire_owned().await {
             let (stream, _) = Listener::accept(&mut listener).await;
             let (this, is_crowded) = (self.clone(), places.available_permits() < SPARE_CONNECTIONS / 2);
@@ -86,7 +86,7 @@ impl Connections {
     async fn serve(&self, mut stream: TcpStream, is_crowded: bool) {
         stream.set_nodelay(true).ok();
         let service = service_fn(|mut request: Request<Incoming>| {
-            if let Some(redirect) = self.app.base_path.strip(request.uri_mut()) {
+            if let Some(redirect) = self.state.base_path.strip(request.uri_mut()) {
                 return Either::Left(ready(Ok::<_, Infallible>(redirect)));
             }
             request.extensions_mut().insert(self.bodies.clone());

@@ -1,0 +1,9 @@
+//! What every request passes through on the way to its route.
+
+mod access;
+mod cors;
+mod observe;
+
+pub(super) use access::guard;
+pub(super) use cors::Origins;
+pub(super) use observe::observe;

@@ -1,0 +1,31 @@
+//! Every route of the service. Registering a route also documents it.
+
+mod catalog;
+mod console;
+mod conversations;
+mod fields;
+mod health;
+pub(super) mod metrics;
+mod openapi;
+mod providers;
+mod runs;
+mod start;
+
+pub use openapi::document;
+use utoipa_axum::router::OpenApiRouter;
+
+use super::{SharedState, protocols};
+
+pub(super) fn routes() -> OpenApiRouter<SharedState> {
+    OpenApiRouter::new()
+        .merge(start::routes())
+        .merge(runs::routes())
+        .merge(conversations::routes())
+        .merge(catalog::routes())
+        .merge(providers::routes())
+        .merge(console::routes())
+        .merge(protocols::routes())
+        .merge(health::routes())
+        .merge(metrics::routes())
+        .merge(openapi::routes())
+}
