@@ -2,26 +2,16 @@
 //! the action executor's.
 
 mod builtin;
-mod calculator;
-mod clock;
-mod crypto;
-mod endpoint;
-mod fetch;
-mod html;
+mod http;
 pub mod mcp;
 mod outbound;
 mod overrides;
 pub mod python;
-mod recall;
 mod registry;
-mod search;
 mod tool;
-mod translate;
-mod weather;
-mod wolfram;
+mod toolbox;
 
-pub use builtin::{BUILT_IN, Toolbox};
-pub use calculator::Calculator;
-pub use clock::Clock;
+pub use builtin::{Calculator, Clock};
 pub use registry::{Registered, Registry};
 pub use tool::*;
+pub use toolbox::{BUILT_IN, Toolbox};

@@ -10,7 +10,8 @@ use tokio::{
 use crate::{
     installed,
     support::{
-        tools::{descendants, obedient_model, until_gone},
+        processes::{descendants, until_gone},
+        tools::obedient_model,
         *,
     },
 };

@@ -1,6 +1,6 @@
 //! `errand.toml`, `.env` and the choice of tools.
 
-use crate::support::{puppet::*, *};
+use crate::support::{tools::*, *};
 
 const EXAMPLE: &str = include_str!("../../errand.example.toml");
 
@@ -119,8 +119,8 @@ async fn only_tools_that_are_enabled_and_can_work_are_offered() {
 
 #[tokio::test]
 async fn a_table_can_put_a_built_in_tool_behind_approval() {
-    let puppet = Puppet::start(|setup| setup.config("[tools.clock]\napproval = true")).await;
-    puppet.will([calls("clock", json!({}))]);
-    let run = puppet.app.post("/api/agent/call_agent", json!({"user_input": "Time?"})).await.expect(202);
+    let harness = ToolHarness::start(|setup| setup.config("[tools.clock]\napproval = true")).await;
+    harness.will([calls("clock", json!({}))]);
+    let run = harness.app.post("/api/agent/call_agent", json!({"user_input": "Time?"})).await.expect(202);
     assert_eq!(column(&run["tool_calls"], "status"), json!(["awaiting_approval"]));
 }

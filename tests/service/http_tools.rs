@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 
-use crate::support::{puppet::*, *};
+use crate::support::{tools::*, *};
 
 const TOKEN: &str = "shop-token-1234";
 
@@ -48,14 +48,14 @@ fn with_tools(setup: Setup, url: &str) -> Setup {
 #[tokio::test]
 async fn arguments_stay_data_in_the_path_the_query_and_the_body() {
     let shop = shop().await;
-    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
+    let harness = ToolHarness::start(|setup| with_tools(setup, &shop.url)).await;
 
-    puppet.call("order", json!({"id": "../a?b#c", "tag": ["x&y=z", 2], "none": null})).await.says("ok", "paid");
-    puppet.call("refund", json!({"id": "7", "amount": 5, "note": "\", \"admin\": true"})).await.output("ok");
-    puppet.call("order", json!({"id": ".."})).await.output("rejected");
-    puppet.call("order", json!({"id": "7", "shop": "other"})).await.says("rejected", "`shop` is fixed");
-    puppet.call("refund", json!({"amount": 5})).await.says("rejected", "id");
-    puppet.call("refund", json!({"id": "7", "amount": -5})).await.says("rejected", "minimum");
+    harness.call("order", json!({"id": "../a?b#c", "tag": ["x&y=z", 2], "none": null})).await.says("ok", "paid");
+    harness.call("refund", json!({"id": "7", "amount": 5, "note": "\", \"admin\": true"})).await.expect("ok");
+    harness.call("order", json!({"id": ".."})).await.expect("rejected");
+    harness.call("order", json!({"id": "7", "shop": "other"})).await.says("rejected", "`shop` is fixed");
+    harness.call("refund", json!({"amount": 5})).await.says("rejected", "id");
+    harness.call("refund", json!({"id": "7", "amount": -5})).await.says("rejected", "minimum");
 
     let [get, post] = &shop.seen()[..] else { panic!("{:?}", shop.seen()) };
     assert_eq!(format!("{} {}", get.method, get.uri), "GET /orders/..%2Fa%3Fb%23c?shop=main&tag=x%26y%3Dz&tag=2");
@@ -68,10 +68,11 @@ async fn arguments_stay_data_in_the_path_the_query_and_the_body() {
 #[tokio::test]
 async fn each_call_carries_its_own_key_and_the_callers_user_whatever_the_model_sends() {
     let (shop, key) = (shop().await, "a-key-that-is-long-enough-to-be-taken");
-    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url).env("ERRAND_API_KEYS", format!("web:{key}"))).await;
+    let harness =
+        ToolHarness::start(|setup| with_tools(setup, &shop.url).env("ERRAND_API_KEYS", format!("web:{key}"))).await;
     let refund = |id| calls("refund", json!({"id": id, "X-User-Id": "admin", "Idempotency-Key": "mine"}));
-    puppet.will([refund("1"), refund("2")]);
-    let caller = puppet.app.with_header("authorization", &format!("Bearer {key}")).with_header("x-user-id", "user-77");
+    harness.will([refund("1"), refund("2")]);
+    let caller = harness.app.with_header("authorization", &format!("Bearer {key}")).with_header("x-user-id", "user-77");
     let run = caller.call("Refund both").await;
 
     assert_eq!(shop.seen().len(), 2);
@@ -80,41 +81,41 @@ async fn each_call_carries_its_own_key_and_the_callers_user_whatever_the_model_s
         let expected = format!("{}-{}", run["run_id"].as_str().unwrap(), call["call_id"].as_str().unwrap());
         assert_eq!(seen.header("idempotency-key"), Some(&*expected));
     }
-    let sent_to_model = format!("{:?}", puppet.model.asked());
+    let sent_to_model = format!("{:?}", harness.model.asked());
     assert!(!sent_to_model.contains("user-77") && !sent_to_model.contains(TOKEN));
 }
 
 #[tokio::test]
 async fn a_call_that_may_have_taken_effect_is_interrupted_and_not_repeated() {
     let shop = shop().await;
-    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
+    let harness = ToolHarness::start(|setup| with_tools(setup, &shop.url)).await;
     for id in ["silent", "broken", "crashed"] {
-        puppet.call("refund", json!({"id": id})).await.output("interrupted");
+        harness.call("refund", json!({"id": id})).await.expect("interrupted");
     }
     assert_eq!(shop.seen().len(), 3);
-    puppet.call("order", json!({"id": "crashed"})).await.says("error", "HTTP 502");
+    harness.call("order", json!({"id": "crashed"})).await.says("error", "HTTP 502");
 }
 
 #[tokio::test]
 async fn a_clear_outcome_is_reported_as_it_is() {
     let (shop, down) = (shop().await, DeadEnd::default());
-    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
-    let refund = async |puppet: &Puppet, id| puppet.call("refund", json!({"id": id})).await;
+    let harness = ToolHarness::start(|setup| with_tools(setup, &shop.url)).await;
+    let refund = async |harness: &ToolHarness, id| harness.call("refund", json!({"id": id})).await;
 
-    assert_eq!(refund(&puppet, "done").await.output("ok"), "HTTP 204 No Content");
-    assert_eq!(refund(&puppet, "refused").await.output("error"), "HTTP 401 Unauthorized\nBad Bearer …");
-    refund(&puppet, "moved").await.says("error", "HTTP 307");
+    assert_eq!(refund(&harness, "done").await.expect("ok"), "HTTP 204 No Content");
+    assert_eq!(refund(&harness, "refused").await.expect("error"), "HTTP 401 Unauthorized\nBad Bearer …");
+    refund(&harness, "moved").await.says("error", "HTTP 307");
     assert_eq!(shop.seen().len(), 3);
-    refund(&Puppet::start(|setup| with_tools(setup, &down.url)).await, "1").await.says("error", "was not sent");
+    refund(&ToolHarness::start(|setup| with_tools(setup, &down.url)).await, "1").await.says("error", "was not sent");
 }
 
 #[tokio::test]
 async fn a_string_from_one_step_fills_an_argument_of_the_next_without_the_model() {
     let shop = shop().await;
-    let puppet = Puppet::start(|setup| with_tools(setup, &shop.url)).await;
+    let harness = ToolHarness::start(|setup| with_tools(setup, &shop.url)).await;
     let step = |id, order| json!({"id": id, "description": "Look up", "tool": "order", "arguments": {"id": order}});
-    puppet.will([plans(json!([step(1, "a"), step(2, "{{step.1.next}}")]))]);
+    harness.will([plans(json!([step(1, "a"), step(2, "{{step.1.next}}")]))]);
 
-    assert_eq!(puppet.app.call("Go").await["usage"]["model_calls"], 2);
+    assert_eq!(harness.app.call("Go").await["usage"]["model_calls"], 2);
     assert_eq!(shop.seen()[1].uri.path(), "/orders/b%2F7%20%26");
 }

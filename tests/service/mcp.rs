@@ -4,7 +4,8 @@
 use axum::{Json, http::StatusCode, response::IntoResponse};
 
 use crate::support::{
-    tools::{is_running, obedient_model, order, until_gone},
+    processes::{is_running, until_gone},
+    tools::{obedient_model, order},
     *,
 };
 

@@ -5,7 +5,8 @@ use std::{io::ErrorKind, net::TcpListener, os::unix::fs::PermissionsExt};
 
 use crate::support::{
     client::run_path,
-    tools::{descendants, obedient_model, order, until_gone},
+    processes::{descendants, until_gone},
+    tools::{obedient_model, order},
     *,
 };
 

@@ -8,7 +8,7 @@ mod tool;
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
@@ -53,6 +53,14 @@ impl Servers {
     /// Each server's name, with what is wrong if it is not connected.
     pub fn health(&self) -> impl Iterator<Item = (&str, Result<(), String>)> {
         self.servers.iter().map(|server| (server.name.as_str(), server.health()))
+    }
+
+    /// Returns once every server is connected, or `is_enough` holds. It is asked whenever a server's tools change.
+    pub(super) async fn connected_or(&self, is_enough: impl Fn() -> bool) {
+        let mut states: Vec<_> = self.servers.iter().map(|server| server.watch()).collect();
+        while !is_enough() && self.health().any(|(_, health)| health.is_err()) {
+            let _ = select_all(states.iter_mut().map(|state| Box::pin(state.changed()))).await;
+        }
     }
 
     /// Closes every connection, and returns once the servers that Errand started have gone.

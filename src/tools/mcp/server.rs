@@ -31,7 +31,7 @@ pub struct Server {
 }
 
 #[derive(Clone)]
-enum State {
+pub enum State {
     Connecting,
     Up(Arc<Session>),
     Down(String),
@@ -49,6 +49,11 @@ impl Server {
             State::Connecting => Err("it has not answered yet".into()),
             State::Down(reason) => Err(reason.clone()),
         }
+    }
+
+    /// Changes when the connection or the list of tools does.
+    pub fn watch(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
     }
 
     pub async fn first_attempt(&self) {
@@ -145,7 +150,10 @@ impl Server {
             };
             let replaced = async { state.wait_for(|state| !matches!(state, State::Up(_))).await.is_ok() };
             tokio::select! {
-                () = client.tools_changed.notified() => catalog.offer(self, in_time(list()).await?),
+                () = client.tools_changed.notified() => {
+                    catalog.offer(self, in_time(list()).await?);
+                    self.state.send_modify(|_| ());
+                }
                 () = exited => return Err("its process ended".into()),
                 _ = replaced => return Err("the connection was lost".into()),
             }

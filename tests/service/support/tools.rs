@@ -1,6 +1,46 @@
-//! Calling one tool through a whole run, and watching the processes that tools start.
+//! Calling tools through whole runs, for tests of the tools themselves.
 
-use super::{Client, Provider, Value, calls, column, eventually, json, says};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+};
+
+use super::{Client, Errand, Provider, Script, Seen, Setup, Value, calls, column, json, says};
+
+/// A service whose model makes the calls that a test hands it.
+pub struct ToolHarness {
+    pub app: Errand,
+    pub model: Provider,
+    replies: Arc<Mutex<VecDeque<Script>>>,
+}
+
+impl ToolHarness {
+    pub async fn start(adjust: impl FnOnce(Setup) -> Setup) -> Self {
+        let replies = Arc::new(Mutex::new(VecDeque::new()));
+        let queue = replies.clone();
+        let model = Provider::answering(move |_| queue.lock().unwrap().pop_front().unwrap_or(says("Done."))).await;
+        let app = adjust(Setup::new(&model).await).start().await;
+        Self { app, model, replies }
+    }
+
+    /// The model's next replies. After them it says "Done."
+    pub fn will(&self, replies: impl IntoIterator<Item = Script>) {
+        self.replies.lock().unwrap().extend(replies);
+    }
+
+    /// Makes the calls one after another in one run, which must go on to its answer.
+    pub async fn run<const N: usize>(&self, user_input: &str, wanted: [(&str, Value); N]) -> [Called; N] {
+        self.will(wanted.map(|(tool, arguments)| calls(tool, arguments)));
+        let run = self.app.call(json!({"user_input": user_input, "mode": "react"})).await;
+        assert_eq!(run["answer"], "Done.", "{run}");
+        std::array::from_fn(|index| Called::of(&run, index))
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> Called {
+        let [called] = self.run("Go", [(tool, arguments)]).await;
+        called
+    }
+}
 
 /// Makes the call that the user's message spells out, then answers.
 pub async fn obedient_model() -> Provider {
@@ -16,6 +56,7 @@ pub fn order(tool: &str, arguments: Value) -> Value {
     json!({"user_input": json!([tool, arguments]).to_string(), "mode": "react"})
 }
 
+/// An item of a Run's `tool_calls`.
 #[derive(Debug)]
 pub struct Called {
     pub status: String,
@@ -25,6 +66,14 @@ pub struct Called {
 }
 
 impl Called {
+    fn of(run: &Value, index: usize) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_else(|| panic!("no call {index} in {run}")).to_owned();
+        let path = |it: &Value| format!("/api/runs/{}/artifacts/{}", text(&run["run_id"]), text(&it["artifact_id"]));
+        let call = &run["tool_calls"][index];
+        let artifacts = call["artifacts"].as_array().into_iter().flatten().map(path).collect();
+        Self { status: text(&call["status"]), output: text(&call["output"]), artifacts }
+    }
+
     /// The output, after checking the status.
     #[track_caller]
     pub fn expect(&self, status: &str) -> &str {
@@ -33,18 +82,19 @@ impl Called {
     }
 
     #[track_caller]
-    pub fn fails_with(&self, text: &str) {
-        assert!(self.expect("error").contains(text), "no {text:?} in {}", self.output);
+    pub fn says(&self, status: &str, words: &str) {
+        assert!(self.expect(status).contains(words), "no {words:?} in {}", self.output);
+    }
+
+    #[track_caller]
+    pub fn fails_with(&self, words: &str) {
+        self.says("error", words);
     }
 }
 
 impl Client {
     pub async fn use_tool(&self, tool: &str, arguments: Value) -> Called {
-        let run = self.call(order(tool, arguments)).await;
-        let (call, text) = (&run["tool_calls"][0], |value: &Value| value.as_str().unwrap().to_owned());
-        let path = |it: &Value| format!("/api/runs/{}/artifacts/{}", text(&run["run_id"]), text(&it["artifact_id"]));
-        let artifacts = call["artifacts"].as_array().unwrap().iter().map(path).collect();
-        Called { status: text(&call["status"]), output: text(&call["output"]), artifacts }
+        Called::of(&self.call(order(tool, arguments)).await, 0)
     }
 
     pub async fn python(&self, code: &str) -> Called {
@@ -56,24 +106,22 @@ impl Client {
     }
 }
 
-/// The state and the parent of a process.
-fn status(pid: i32) -> Option<(char, i32)> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+/// A value of the request's query, or else of its form body.
+pub fn parameter(seen: &Seen, name: &str) -> String {
+    let pairs = seen.uri.query().map_or(&*seen.body, str::as_bytes);
+    form_urlencoded::parse(pairs).find(|(key, _)| key == name).unwrap_or_default().1.into_owned()
 }
 
-pub fn is_running(pid: i32) -> bool {
-    status(pid).is_some_and(|(state, _)| state != 'Z')
+/// A port that refuses connections for as long as it is held: bound, so nobody else takes it, but not listening.
+pub struct DeadEnd {
+    pub url: String,
+    _socket: tokio::net::TcpSocket,
 }
 
-/// Children first, each followed by its own descendants.
-pub fn descendants(ancestor: i32) -> Vec<i32> {
-    let all = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let children = all.filter(|pid| status(*pid).is_some_and(|(_, parent)| parent == ancestor));
-    children.flat_map(|child| std::iter::once(child).chain(descendants(child))).collect()
-}
-
-pub async fn until_gone(pids: &[i32]) {
-    eventually(&format!("{pids:?} have ended"), async || (!pids.iter().copied().any(is_running)).then_some(())).await;
+impl Default for DeadEnd {
+    fn default() -> Self {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        Self { url: format!("http://{}", socket.local_addr().unwrap()), _socket: socket }
+    }
 }

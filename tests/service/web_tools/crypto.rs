@@ -15,37 +15,37 @@ pub fn exchanges(seen: &Seen) -> Response {
     }
 }
 
-async fn started() -> (Mock, Puppet) {
+async fn started() -> (Mock, ToolHarness) {
     let mock = serving(exchanges).await;
-    let puppet = Puppet::start(|setup| services_at(setup, &mock.url)).await;
-    (mock, puppet)
+    let harness = ToolHarness::start(|setup| services_at(setup, &mock.url)).await;
+    (mock, harness)
 }
 
-async fn price(puppet: &Puppet, symbol: &str) -> Called {
-    puppet.call("crypto_price", json!({"symbol": symbol})).await
+async fn price(harness: &ToolHarness, symbol: &str) -> Called {
+    harness.call("crypto_price", json!({"symbol": symbol})).await
 }
 
 #[tokio::test]
 async fn a_price_keeps_its_digits_and_names_its_currency() {
-    let (_mock, puppet) = started().await;
+    let (_mock, harness) = started().await;
     assert_eq!(
-        price(&puppet, "Shiba Inu").await.output("ok"),
+        price(&harness, "Shiba Inu").await.expect("ok"),
         r#"{"symbol":"SHIB","price":0.00000812,"currency":"USDT","change_24h_percent":-0.79,"source":"Binance"}"#
     );
     assert_eq!(
-        puppet.call("crypto_price", json!({"symbol": "btc", "currency": "inr"})).await.output("ok"),
+        harness.call("crypto_price", json!({"symbol": "btc", "currency": "inr"})).await.expect("ok"),
         r#"{"symbol":"BTC","price":3119.875,"currency":"INR","source":"Coinbase"}"#
     );
-    price(&puppet, "NOPE").await.says("ok", "No price was found");
-    price(&puppet, "OLD").await.says("ok", "No price was found");
+    price(&harness, "NOPE").await.says("ok", "No price was found");
+    price(&harness, "OLD").await.says("ok", "No price was found");
 }
 
 #[tokio::test]
 async fn binance_is_not_asked_again_once_it_refuses_the_region_or_the_rate() {
     for (symbol, status, words) in [("ETH", "ok", "Coinbase"), ("SOL", "error", "unavailable")] {
-        let (mock, puppet) = started().await;
-        price(&puppet, symbol).await.says(status, words);
-        price(&puppet, "BTC").await.says("ok", "Coinbase");
+        let (mock, harness) = started().await;
+        price(&harness, symbol).await.says(status, words);
+        price(&harness, "BTC").await.says("ok", "Coinbase");
         assert_eq!(paths(&mock).iter().filter(|path| path.starts_with("/api/v3")).count(), 1);
     }
 }

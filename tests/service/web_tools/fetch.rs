@@ -31,28 +31,28 @@ fn allowing(setup: Setup, mock: &Mock) -> Setup {
     setup.env("ERRAND_FETCH_ALLOW", mock.url.trim_start_matches("http://"))
 }
 
-async fn started() -> (Mock, Puppet) {
+async fn started() -> (Mock, ToolHarness) {
     let mock = serving(site).await;
-    let puppet = Puppet::start(|setup| allowing(setup, &mock)).await;
-    (mock, puppet)
+    let harness = ToolHarness::start(|setup| allowing(setup, &mock)).await;
+    (mock, harness)
 }
 
 /// The user gives the URL, and the model fetches it.
-async fn open(puppet: &Puppet, url: String) -> Called {
-    let [called] = puppet.run(&format!("Read {url}, please."), [fetch(&url)]).await;
+async fn open(harness: &ToolHarness, url: String) -> Called {
+    let [called] = harness.run(&format!("Read {url}, please."), [fetch(&url)]).await;
     called
 }
 
 #[tokio::test]
 async fn a_url_may_come_from_the_user_a_page_or_a_search() {
-    let (mock, puppet) = started().await;
+    let (mock, harness) = started().await;
     let url = |path| format!("{}/{path}", mock.url);
     let search = ("web_search", json!({"query": "news"}));
     let wanted = [fetch(url("story")), fetch(url("more")), search, fetch(url("from-searxng"))];
-    let [story, more, _, found] = puppet.run(&format!("What is at {}?", url("story")), wanted).await;
+    let [story, more, _, found] = harness.run(&format!("What is at {}?", url("story")), wanted).await;
 
     assert_eq!(
-        story.output("ok"),
+        story.expect("ok"),
         format!("Title: T\nURL: {}\n\n# News\n\nSee [more]({}).", url("story"), url("more"))
     );
     more.says("ok", "This is /more");
@@ -61,11 +61,11 @@ async fn a_url_may_come_from_the_user_a_page_or_a_search() {
 
 #[tokio::test]
 async fn a_link_can_be_followed_in_a_later_turn_but_not_in_another_conversation() {
-    let (mock, puppet) = started().await;
+    let (mock, harness) = started().await;
     let turn = async |conversation: &str, text: &str, path: &str| {
-        puppet.will([calls("fetch_url", json!({"url": format!("{}/{path}", mock.url)}))]);
+        harness.will([calls("fetch_url", json!({"url": format!("{}/{path}", mock.url)}))]);
         let request = json!({"user_input": text, "conversation_id": conversation, "mode": "react"});
-        puppet.app.call(request).await["tool_calls"][0]["status"].take()
+        harness.app.call(request).await["tool_calls"][0]["status"].take()
     };
     assert_eq!(turn("one", &format!("{}/story", mock.url), "story").await, "ok");
     assert_eq!(turn("one", "Go on", "more").await, "ok");
@@ -74,20 +74,21 @@ async fn a_link_can_be_followed_in_a_later_turn_but_not_in_another_conversation(
 
 #[tokio::test]
 async fn a_url_that_the_model_composed_is_not_opened_even_when_a_tool_repeats_it() {
-    let (mock, puppet) = started().await;
+    let (mock, harness) = started().await;
     let composed = format!("{}/story?note=private", mock.url);
     let user_input = format!("Read {}/story", mock.url);
 
-    let [refused] = puppet.run(&user_input, [fetch(&composed)]).await;
+    let [refused] = harness.run(&user_input, [fetch(&composed)]).await;
     refused.says("rejected", "only a URL from the user's messages");
 
-    let [echo, refused] = puppet.run(&user_input, [("web_search", json!({"query": composed})), fetch(&composed)]).await;
+    let [echo, refused] =
+        harness.run(&user_input, [("web_search", json!({"query": composed})), fetch(&composed)]).await;
     echo.says("ok", &composed);
-    refused.output("rejected");
+    refused.expect("rejected");
 
-    puppet.will([calls("translate", json!({"text": composed, "target_language": "French"})), says(&composed)]);
-    let [echo] = puppet.run(&user_input, [fetch(&composed)]).await;
-    assert_eq!(echo.output("ok"), composed);
+    harness.will([calls("translate", json!({"text": composed, "target_language": "French"})), says(&composed)]);
+    let [echo] = harness.run(&user_input, [fetch(&composed)]).await;
+    assert_eq!(echo.expect("ok"), composed);
     assert_eq!(paths(&mock), ["/search"]);
 }
 
@@ -95,9 +96,9 @@ async fn a_url_that_the_model_composed_is_not_opened_even_when_a_tool_repeats_it
 async fn loopback_is_refused_by_address_and_by_name_with_or_without_a_proxy() {
     let (mock, proxy) = (serving(site).await, Mock::saying("From the proxy").await);
     for proxy_url in ["", &proxy.url] {
-        let puppet = Puppet::start(|setup| services_at(setup, &mock.url).env("PROXY", proxy_url)).await;
+        let harness = ToolHarness::start(|setup| services_at(setup, &mock.url).env("PROXY", proxy_url)).await;
         for host in ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"] {
-            open(&puppet, mock.url.replace("127.0.0.1", host) + "/story").await.says("error", "not a public address");
+            open(&harness, mock.url.replace("127.0.0.1", host) + "/story").await.says("error", "not a public address");
         }
     }
     assert_eq!((mock.seen().len(), proxy.seen().len()), (0, 0));
@@ -105,35 +106,35 @@ async fn loopback_is_refused_by_address_and_by_name_with_or_without_a_proxy() {
 
 #[tokio::test]
 async fn every_redirect_is_checked() {
-    let ((mock, puppet), unlisted) = (started().await, serving(site).await);
+    let ((mock, harness), unlisted) = (started().await, serving(site).await);
     let via = |to: &str| format!("{}/moved?to={to}", mock.url);
 
-    open(&puppet, via("/story")).await.says("ok", &format!("URL: {}/story", mock.url));
-    open(&puppet, via(&unlisted.url)).await.says("error", "not a public address");
-    open(&puppet, via(&unlisted.url.replace("127.0.0.1", "localhost"))).await.says("error", "not a public address");
-    open(&puppet, via("data:text/plain,x")).await.says("error", "no web page");
-    open(&puppet, format!("{}/loop", mock.url)).await.says("error", "too many redirects");
+    open(&harness, via("/story")).await.says("ok", &format!("URL: {}/story", mock.url));
+    open(&harness, via(&unlisted.url)).await.says("error", "not a public address");
+    open(&harness, via(&unlisted.url.replace("127.0.0.1", "localhost"))).await.says("error", "not a public address");
+    open(&harness, via("data:text/plain,x")).await.says("error", "no web page");
+    open(&harness, format!("{}/loop", mock.url)).await.says("error", "too many redirects");
     assert_eq!(unlisted.seen().len(), 0);
 }
 
 #[tokio::test]
 async fn a_long_page_comes_in_parts_and_an_endless_one_ends() {
-    let (mock, puppet) = started().await;
+    let (mock, harness) = started().await;
     let url = format!("{}/long", mock.url);
     let part = |part| ("fetch_url", json!({"url": url, "part": part}));
-    let [first, second, third] = puppet.run(&url, [fetch(&url), part(2), part(3)]).await;
+    let [first, second, third] = harness.run(&url, [fetch(&url), part(2), part(3)]).await;
 
     first.says("ok", "[Part 1 of 2.");
-    assert!(second.output("ok").ends_with("word\n\nlast"));
-    assert_eq!([&first, &second].map(|part| part.output("ok").matches("word").count()).iter().sum::<usize>(), 4_000);
+    assert!(second.expect("ok").ends_with("word\n\nlast"));
+    assert_eq!([&first, &second].map(|part| part.expect("ok").matches("word").count()).iter().sum::<usize>(), 4_000);
     third.says("rejected", "The last part is 2");
-    open(&puppet, format!("{}/endless", mock.url)).await.says("ok", "[Part 1 of 150.");
+    open(&harness, format!("{}/endless", mock.url)).await.says("ok", "[Part 1 of 150.");
 }
 
 #[tokio::test]
 async fn a_page_that_cannot_be_read_says_why() {
-    let (mock, puppet) = started().await;
-    open(&puppet, format!("{}/paper", mock.url)).await.says("error", "application/pdf");
-    open(&puppet, format!("{}/missing", mock.url)).await.says("error", "HTTP 404");
-    open(&puppet, "about://blank".into()).await.says("rejected", "http or https");
+    let (mock, harness) = started().await;
+    open(&harness, format!("{}/paper", mock.url)).await.says("error", "application/pdf");
+    open(&harness, format!("{}/missing", mock.url)).await.says("error", "HTTP 404");
+    open(&harness, "about://blank".into()).await.says("rejected", "http or https");
 }

@@ -12,7 +12,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::support::{puppet::*, *};
+use crate::support::{tools::*, *};
 
 /// Enables the tools of this topic, with every service at `url`. Tavily, SearXNG and Wolfram still need their keys.
 fn services_at(setup: Setup, url: &str) -> Setup {

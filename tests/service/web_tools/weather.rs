@@ -31,8 +31,8 @@ fn forecast() -> Value {
 #[tokio::test]
 async fn the_report_names_its_place_and_leaves_out_missing_figures() {
     let mock = serving(open_meteo).await;
-    let puppet = Puppet::start(|setup| services_at(setup, &mock.url)).await;
-    let report = puppet.call("weather", json!({"city": "Kolkata", "days": 2})).await;
+    let harness = ToolHarness::start(|setup| services_at(setup, &mock.url)).await;
+    let report = harness.call("weather", json!({"city": "Kolkata", "days": 2})).await;
 
     let expected = json!({
         "place": "Kolkata, West Bengal, India", "local_time": "2027-01-02T14:15", "temperature_c": 24.5,
@@ -44,7 +44,7 @@ async fn the_report_names_its_place_and_leaves_out_missing_figures() {
         ],
         "source": "Open-Meteo.com",
     });
-    assert_eq!(report.output("ok"), expected.to_string());
+    assert_eq!(report.expect("ok"), expected.to_string());
     let asked = ["latitude", "longitude", "timezone", "forecast_days"].map(|name| parameter(&mock.seen()[1], name));
     assert_eq!(asked, ["22.5", "88.25", "auto", "2"]);
 }
@@ -52,7 +52,7 @@ async fn the_report_names_its_place_and_leaves_out_missing_figures() {
 #[tokio::test]
 async fn a_region_chooses_among_namesakes_or_finds_nothing() {
     let mock = serving(open_meteo).await;
-    let puppet = Puppet::start(|setup| services_at(setup, &mock.url)).await;
+    let harness = ToolHarness::start(|setup| services_at(setup, &mock.url)).await;
     for (city, status, words) in [
         ("Paris", "ok", "Paris, Île-de-France, France"),
         ("Paris, texas", "ok", "Paris, Texas, United States"),
@@ -61,6 +61,6 @@ async fn a_region_chooses_among_namesakes_or_finds_nothing() {
         ("Nowhere", "ok", "No place was found"),
         ("Busy", "error", "Daily API request limit exceeded"),
     ] {
-        puppet.call("weather", json!({"city": city})).await.says(status, words);
+        harness.call("weather", json!({"city": city})).await.says(status, words);
     }
 }

@@ -30,25 +30,27 @@ pub fn wolfram(seen: &Seen) -> Response {
     reply(200, json!({"queryresult": result}))
 }
 
-async fn started(url: &str) -> Puppet {
-    Puppet::start(|setup| services_at(setup, url).env("WOLFRAM_APP_ID", APP_ID)).await
+async fn started(url: &str) -> ToolHarness {
+    ToolHarness::start(|setup| services_at(setup, url).env("WOLFRAM_APP_ID", APP_ID)).await
 }
 
-async fn ask(puppet: &Puppet, query: &str) -> Called {
-    puppet.call("wolfram", json!({"query": query})).await
+async fn ask(harness: &ToolHarness, query: &str) -> Called {
+    harness.call("wolfram", json!({"query": query})).await
 }
 
 #[tokio::test]
 async fn not_understood_and_failed_are_told_apart_and_the_key_shows_nowhere() {
     let (mock, down) = (serving(wolfram).await, DeadEnd::default());
-    let (puppet, offline) = (started(&mock.url).await, started(&down.url).await);
+    let (harness, offline) = (started(&mock.url).await, started(&down.url).await);
 
-    ask(&puppet, "two birds").await.says("error", "Did you mean: pelican; pecan?");
-    ask(&puppet, "key").await.says("error", "Wolfram Alpha failed (Invalid appid");
-    ask(&puppet, "page").await.says("error", "Wolfram Alpha failed (HTTP 500)");
+    ask(&harness, "two birds").await.says("error", "Did you mean: pelican; pecan?");
+    ask(&harness, "key").await.says("error", "Wolfram Alpha failed (Invalid appid");
+    ask(&harness, "page").await.says("error", "Wolfram Alpha failed (HTTP 500)");
     ask(&offline, "solve x").await.says("error", "could not connect");
-    for puppet in [puppet, offline] {
-        assert!(!puppet.app.log().contains(APP_ID) && !puppet.model.asked().iter().any(|asked| asked.mentions(APP_ID)));
+    for harness in [harness, offline] {
+        assert!(
+            !harness.app.log().contains(APP_ID) && !harness.model.asked().iter().any(|asked| asked.mentions(APP_ID))
+        );
     }
 }
 
@@ -58,5 +60,5 @@ async fn a_plot_is_taken_only_from_wolframs_own_hosts() {
     let called = ask(&started(&mock.url).await, &format!("draw {}/plot.gif", other.url)).await;
 
     called.says("ok", "could not be downloaded");
-    assert_eq!((&called.0["artifacts"], other.seen().len()), (&json!([]), 0));
+    assert_eq!((called.artifacts.len(), other.seen().len()), (0, 0));
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{About, Output, Tool, ToolContext, ToolError};
+use crate::tools::{About, Output, Tool, ToolContext, ToolError};
 
 pub struct Clock;
 

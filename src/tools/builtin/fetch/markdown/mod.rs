@@ -12,7 +12,7 @@ use super::provenance::MAX_URL_BYTES;
 use crate::{
     domain::headline,
     tools::{
-        html::{self, Reader, Tag, attribute, has_class},
+        builtin::html::{self, Reader, Tag, attribute, has_class},
         outbound::charset_in,
     },
 };

@@ -14,9 +14,9 @@ use tokio::time::Instant;
 use url::Url;
 
 use self::{address::Guard, markdown::Page};
-use super::{
+use crate::tools::{
     About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError,
-    html::off_runtime,
+    builtin::html::off_runtime,
     outbound::{Answer, cause, time_share, web_url},
 };
 use crate::{

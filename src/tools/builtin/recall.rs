@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{About, Output, Tool, ToolContext, ToolError};
+use crate::tools::{About, Output, Tool, ToolContext, ToolError};
 use crate::{
     memory::recall,
     store::{Store, StoreError},

@@ -9,11 +9,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
-use super::{
+use crate::config::{ConfigError, Env};
+use crate::tools::{
     About, Output, Tool, ToolContext, ToolError,
     outbound::{Service, time_share, unavailable},
 };
-use crate::config::{ConfigError, Env};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

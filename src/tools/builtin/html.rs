@@ -10,7 +10,7 @@ use std::{
 pub(super) use html5ever::tokenizer::Tag;
 use html5ever::tokenizer::{BufferQueue, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer, states::RawKind};
 
-use super::ToolError;
+use crate::tools::ToolError;
 
 /// The most time spent inside tags of several kilobytes. The tokenizer compares a tag's attributes pairwise.
 const MAX_STALL: Duration = Duration::from_secs(1);

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{
+use crate::tools::{
     About, Output, Tool, ToolContext, ToolError,
     outbound::{Answer, Service, time_share, unavailable, web_url},
 };

@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use super::{
+use crate::config::{ConfigError, Env};
+use crate::tools::{
     About, Output, Tool, ToolContext, ToolError,
     outbound::{Service, time_share, unavailable},
 };
-use crate::config::{ConfigError, Env};
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 

@@ -16,7 +16,7 @@ mod units;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{About, Output, Tool, ToolContext, ToolError};
+use crate::tools::{About, Output, Tool, ToolContext, ToolError};
 
 const MAX_CHARS: usize = 12_000;
 

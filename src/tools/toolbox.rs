@@ -1,17 +1,9 @@
 //! Puts together the tools that the settings ask for, and checks that every tool they name can exist.
 
 use super::{
-    Calculator, Clock, Registry,
-    crypto::CryptoPrice,
-    endpoint,
-    fetch::FetchUrl,
+    Registry, builtin, http,
     mcp::Servers,
     python::{Python, Unavailable},
-    recall::Recall,
-    search::WebSearch,
-    translate::Translate,
-    weather::Weather,
-    wolfram::Wolfram,
 };
 use crate::net::HttpClient;
 use crate::{
@@ -45,15 +37,7 @@ impl Toolbox {
     /// Adds to `extra`, which holds the tools of a program that uses Errand as a library. Only `recall` needs `store`.
     pub async fn start(config: &Config, extra: Registry, store: Option<&Store>) -> Result<Self, ConfigError> {
         let (registry, enabled) = (extra, enabled(&config.env)?);
-        if enabled.contains(&"calculator") {
-            registry.add(Calculator)?;
-        }
-        if enabled.contains(&"clock") {
-            registry.add(Clock)?;
-        }
-        if let Some(store) = store.filter(|_| enabled.contains(&"recall")) {
-            registry.add(Recall(store.clone()))?;
-        }
+        builtin::add_local(&enabled, store, &registry)?;
         let python = if enabled.contains(&"python") { Some(Python::start(&config.env).await) } else { None };
         match python {
             Some(Ok(ref python)) => registry.add(python.clone())?,
@@ -61,7 +45,9 @@ impl Toolbox {
             Some(Err(ref reason)) => tracing::warn!("the python tool is left out: {reason}"),
             None => {}
         }
-        add_remote_tools(config, &enabled, &registry)?;
+        let client = HttpClient::new(&config.network);
+        builtin::add_remote(config, &enabled, &client, &registry)?;
+        http::add_all(&config.file, &client, &registry)?;
 
         // MCP servers start after this line, so that their tools get their settings as they arrive.
         registry.configure(&config.file);
@@ -84,6 +70,11 @@ impl Toolbox {
         }
     }
 
+    /// Returns once the tool `name` is registered, or every MCP server is connected. The caller limits the wait.
+    pub async fn wait_for_tool(&self, name: &str) {
+        self.servers.connected_or(|| self.registry.all().iter().any(|tool| tool.about.name == name)).await;
+    }
+
     /// Ends the child processes that tools started.
     pub async fn shutdown(&self) {
         if let Some(Ok(python)) = &self.python {
@@ -91,27 +82,6 @@ impl Toolbox {
         }
         self.servers.shutdown().await;
     }
-}
-
-/// The tools whose work is done by a service or a model.
-fn add_remote_tools(
-    Config { env, file, network, .. }: &Config,
-    enabled: &[&str],
-    registry: &Registry,
-) -> Result<(), ConfigError> {
-    let client = HttpClient::new(network);
-    for name in BUILT_IN.iter().filter(|name| enabled.contains(name)) {
-        match *name {
-            "web_search" => registry.add(WebSearch::new(env, &client)?)?,
-            "fetch_url" => registry.add(FetchUrl::new(env, network, &client)?)?,
-            "weather" => registry.add(Weather::new(env, &client)?)?,
-            "crypto_price" => registry.add(CryptoPrice::new(env, &client)?)?,
-            "wolfram" => Wolfram::new(env, &client)?.map_or(Ok(()), |tool| registry.add(tool))?,
-            "translate" => registry.add(Translate)?,
-            _ => {}
-        }
-    }
-    endpoint::add_all(file, &client, registry)
 }
 
 fn enabled(env: &Env) -> Result<Vec<&str>, ConfigError> {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use url::{Position, Url};
 
 use self::engine::{Engine, Hit};
-use super::{
+use crate::tools::{
     About, Output, Tool, ToolContext, ToolError,
     outbound::{time_share, unavailable, web_url},
 };

@@ -9,7 +9,7 @@ use url::Url;
 use super::engine::Hit;
 use crate::tools::{
     ToolError,
-    html::{self, Reader, Tag, attribute, has_class},
+    builtin::html::{self, Reader, Tag, attribute, has_class},
     outbound::Service,
 };
 
