@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use reqwest::{Client, ClientBuilder, NoProxy, redirect::Policy};
+use reqwest::{
+    Client, ClientBuilder, NoProxy,
+    header::{ACCEPT_ENCODING, HeaderMap, HeaderValue},
+    redirect::Policy,
+};
 use tokio::sync::OnceCell;
 
 use crate::config::NetworkSettings;
@@ -10,6 +14,8 @@ use crate::config::NetworkSettings;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Goes through `PROXY` except to loopback, and follows no redirect, which could carry a key elsewhere.
+///
+/// It decodes gzip, deflate, Brotli and zstd, but does not ask for them: a compressor holds back the events of a stream.
 ///
 /// It is built on first use, because loading the system's certificates would slow start-up. Clones share it.
 #[derive(Clone)]
@@ -34,6 +40,7 @@ impl HttpClient {
         let builder = move || {
             let builder = ClientBuilder::new()
                 .user_agent(concat!("errand/", env!("CARGO_PKG_VERSION")))
+                .default_headers(HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]))
                 .redirect(Policy::none())
                 .connect_timeout(CONNECT_TIMEOUT)
                 .no_proxy();
