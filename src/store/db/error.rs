@@ -1,6 +1,8 @@
 //! Why the database did not do what it was asked.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
+
+use sqlx::error::DatabaseError;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
@@ -18,8 +20,24 @@ impl From<sqlx::Error> for StoreError {
 
 impl StoreError {
     pub fn is_duplicate(&self) -> bool {
-        matches!(self, Self::Database(error) if error.as_database_error().is_some_and(|e| e.is_unique_violation()))
+        self.refusal().is_some_and(DatabaseError::is_unique_violation)
     }
+
+    /// Postgres does not know a prepared statement, or already has one of that name.
+    pub(super) fn is_misplaced_statement(&self) -> bool {
+        matches!(self.refusal().and_then(DatabaseError::code).as_deref(), Some("26000" | "42P05"))
+    }
+
+    fn refusal(&self) -> Option<&(dyn DatabaseError + 'static)> {
+        match self {
+            Self::Database(error) => error.as_database_error(),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn timed_out(what: &'static str) -> sqlx::Error {
+    io::Error::new(io::ErrorKind::TimedOut, what).into()
 }
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

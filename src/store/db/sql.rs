@@ -2,13 +2,10 @@
 
 use std::{borrow::Cow, fmt::Write};
 
-use sqlx::{
-    AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction, pool::PoolConnection, postgres::PgRow,
-    sqlite::SqliteRow,
-};
+use sqlx::{AssertSqlSafe, FromRow, postgres::PgRow, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::Result;
+use super::{Result, Session, connection::Link};
 
 /// How many of `rows` go into the next statement. Each count is prepared and kept, so large ones come in two sizes.
 fn rows_per_statement(rows: usize) -> usize {
@@ -16,63 +13,6 @@ fn rows_per_statement(rows: usize) -> usize {
         32.. => 32,
         16.. => 16,
         _ => rows.min(8),
-    }
-}
-
-#[derive(Clone)]
-pub enum Pool {
-    Sqlite(SqlitePool),
-    Postgres(PgPool),
-}
-
-impl Pool {
-    pub async fn acquire(&self) -> Result<Session> {
-        Ok(match self {
-            Self::Sqlite(pool) => Session::Sqlite(pool.acquire().await?),
-            Self::Postgres(pool) => Session::Postgres(pool.acquire().await?),
-        })
-    }
-
-    pub async fn begin(&self) -> Result<Session> {
-        Ok(match self {
-            // A deferred transaction that reads first cannot wait for the write lock: it fails.
-            Self::Sqlite(pool) => Session::SqliteTx(pool.begin_with("BEGIN IMMEDIATE").await?),
-            Self::Postgres(pool) => Session::PostgresTx(pool.begin().await?),
-        })
-    }
-
-    pub async fn close(&self) {
-        match self {
-            Self::Sqlite(pool) => pool.close().await,
-            Self::Postgres(pool) => pool.close().await,
-        }
-    }
-}
-
-/// A connection, or a transaction that rolls back unless it is committed.
-pub enum Session {
-    Sqlite(PoolConnection<Sqlite>),
-    SqliteTx(Transaction<'static, Sqlite>),
-    Postgres(PoolConnection<Postgres>),
-    PostgresTx(Transaction<'static, Postgres>),
-}
-
-impl Session {
-    pub fn is_postgres(&self) -> bool {
-        matches!(self, Self::Postgres(_) | Self::PostgresTx(_))
-    }
-
-    /// The wording for this database.
-    pub fn dialect<T>(&self, sqlite: T, postgres: T) -> T {
-        if self.is_postgres() { postgres } else { sqlite }
-    }
-
-    pub async fn commit(self) -> Result<()> {
-        match self {
-            Self::SqliteTx(tx) => Ok(tx.commit().await?),
-            Self::PostgresTx(tx) => Ok(tx.commit().await?),
-            Self::Sqlite(_) | Self::Postgres(_) => Ok(()),
-        }
     }
 }
 
@@ -147,21 +87,34 @@ impl<'a> Sql<'a> {
 
     /// Returns how many rows changed.
     pub async fn run(self, session: &mut Session) -> Result<u64> {
-        Ok(match session {
-            Session::Sqlite(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
-            Session::SqliteTx(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
-            Session::Postgres(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
-            Session::PostgresTx(db) => bound!(self).execute(&mut **db).await?.rows_affected(),
-        })
+        let (link, deadline) = session.exchange();
+        let running = deadline.sending(self.bytes()).enforce(async {
+            Ok(match link {
+                Link::Sqlite(db) => bound!(self).execute(db).await?.rows_affected(),
+                Link::Postgres(db) => bound!(self).execute(db).await?.rows_affected(),
+            })
+        });
+        Ok(running.await?)
     }
 
-    async fn fetch(self, session: &mut Session) -> Result<Rows> {
-        Ok(match session {
-            Session::Sqlite(db) => Rows::Sqlite(bound!(self).fetch_all(&mut **db).await?),
-            Session::SqliteTx(db) => Rows::Sqlite(bound!(self).fetch_all(&mut **db).await?),
-            Session::Postgres(db) => Rows::Postgres(bound!(self).fetch_all(&mut **db).await?),
-            Session::PostgresTx(db) => Rows::Postgres(bound!(self).fetch_all(&mut **db).await?),
-        })
+    async fn fetch(self, session: &mut Session) -> sqlx::Result<Rows> {
+        let (link, deadline) = session.exchange();
+        let fetching = deadline.sending(self.bytes()).enforce(async {
+            match link {
+                Link::Sqlite(db) => bound!(self).fetch_all(db).await.map(Rows::Sqlite),
+                Link::Postgres(db) => bound!(self).fetch_all(db).await.map(Rows::Postgres),
+            }
+        });
+        fetching.await
+    }
+
+    fn bytes(&self) -> usize {
+        let bytes = |param: &Param| match param {
+            Param::Text(Some(text)) => text.len(),
+            Param::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        };
+        self.params.iter().map(bytes).sum()
     }
 
     pub async fn all<T: Record>(self, session: &mut Session) -> Result<Vec<T>> {

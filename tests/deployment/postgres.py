@@ -1,0 +1,42 @@
+"""Databases on the server that scripts/with-postgres has started."""
+
+import asyncio
+import os
+import secrets
+from urllib.parse import urlsplit
+
+from harness import PATIENCE
+
+SERVER = urlsplit(os.environ["ERRAND_TEST_POSTGRES"])
+
+
+class Database:
+    def __init__(self, name):
+        self.name = name
+
+    @classmethod
+    async def create(cls):
+        name = f"test_{secrets.token_hex(8)}"
+        await cls("postgres").query(f"CREATE DATABASE {name}")
+        return cls(name)
+
+    def url(self, port=SERVER.port):
+        return f"postgres://{SERVER.username}@127.0.0.1:{port}/{self.name}?sslmode=disable"
+
+    async def query(self, statements, port=SERVER.port):
+        command = ["psql", "--no-psqlrc", "-qtA", "-v", "ON_ERROR_STOP=1", "-c", statements, self.url(port)]
+        psql = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        output, _ = await psql.communicate()
+        assert psql.returncode == 0, statements
+        return output.decode().strip()
+
+    async def until(self, condition):
+        async with asyncio.timeout(PATIENCE):
+            while await self.query(f"SELECT {condition}") != "t":
+                await asyncio.sleep(0.1)
+
+    async def slow_down_erasing(self, seconds):
+        await self.query(f"""
+            CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+                $$ BEGIN PERFORM pg_sleep({seconds}); RETURN old; END $$;
+            CREATE TRIGGER slow BEFORE DELETE ON conversations FOR EACH ROW EXECUTE FUNCTION slow()""")
