@@ -2,6 +2,7 @@
 //! store only through here or through the [`Engine`].
 
 mod conversations;
+pub mod doctor;
 
 use std::sync::Arc;
 

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 
 use super::{
-    own_app, print_line, stop_signal,
+    own_app, print_line,
+    signals::Stop,
     terminal::{inert, inert_json},
 };
 use crate::{
@@ -36,12 +37,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let conversation_id = args.conversation.map(Into::into);
     let request = RunRequest { conversation_id, agent: args.agent, unattended: true, ..RunRequest::new(text) };
-    let stop = stop_signal()?;
-    let engine = own_app().await?.engine;
-    let run = tokio::select! {
-        run = finish(&engine, request) => run,
-        () = stop => Err(anyhow::anyhow!("the run was cancelled")),
-    };
+    let mut stop = Stop::for_command()?;
+    let engine = own_app(&mut stop).await?.engine;
+    let run = stop.or(finish(&engine, request)).await.unwrap_or_else(|| bail!("the run was cancelled"));
     let reported = run.and_then(|run| report(run, args.json));
     engine.shutdown().await;
     reported

@@ -7,20 +7,19 @@ mod doctor;
 mod eval;
 mod logging;
 mod serve;
+mod signals;
 mod telemetry;
 mod terminal;
 
 use std::{io::Write, process::ExitCode};
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use tokio::{
-    runtime::{Builder, Runtime},
-    signal::unix::{SignalKind, signal},
-};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::{
     app::{App, Scope},
-    config::{Config, Env},
+    config::{Config, ConfigError, Env},
     tools::Registry,
 };
 
@@ -67,7 +66,8 @@ pub fn main() -> ExitCode {
     });
     telemetry::flush();
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {}", terminal::inert(&format!("{error:#}")));
+        // Not `eprintln!`, which panics once the terminal has gone.
+        writeln!(std::io::stderr(), "error: {}", terminal::inert(&format!("{error:#}"))).ok();
         ExitCode::FAILURE
     })
 }
@@ -84,7 +84,7 @@ impl Command {
             Self::Serve(args) => serve::run(args).await,
             Self::Chat(args) => chat::run(args).await,
             Self::Ask(args) => ask::run(args).await,
-            Self::Doctor => doctor::run().await,
+            Self::Doctor => Ok(doctor::run().await),
             Self::Import(args) => archive::import::run(args).await,
             Self::Export(args) => archive::export::run(args).await,
             Self::Eval(args) => eval::run(args).await,
@@ -106,17 +106,15 @@ fn print_line(text: &str) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// The service for a command, which drives only the runs that the command starts.
-async fn own_app() -> anyhow::Result<App> {
+/// Reads the settings for a command, and starts its log.
+fn load_config() -> Result<Config, ConfigError> {
     let env = Env::load()?;
     logging::start(&env, "error")?;
-    Ok(App::open(&Config::from_env(env)?, Registry::default(), Scope::OwnRuns).await?)
+    Config::from_env(env)
 }
 
-/// Resolves on Ctrl-C or SIGTERM. Both are caught from this call on.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} }
-    })
+/// The service for a command, which drives only the runs that the command starts.
+async fn own_app(stop: &mut signals::Stop) -> anyhow::Result<App> {
+    let config = load_config()?;
+    Ok(stop.or(App::open(&config, Registry::default(), Scope::OwnRuns)).await.context("stopped during start-up")??)
 }

@@ -2,7 +2,11 @@
 
 use std::process::ExitCode;
 
-use super::{logging, stop_signal};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{logging, signals::Stop};
 use crate::{
     config::{Config, Env},
     http::Server,
@@ -26,23 +30,33 @@ pub(super) async fn run(Args { host, port }: Args) -> anyhow::Result<ExitCode> {
     logging::start(&env, "info")?;
     logging::log_panics();
     raise_open_file_limit();
-    let stop = stop_signal()?;
-    let server = Server::bind(&Config::from_env(env)?, Registry::default()).await?;
+    let (mut stop, _hangups) = (Stop::for_service()?, log_hangups()?);
+    let config = Config::from_env(env)?;
+    // Start-up can wait for a long time, for older processes to leave the database.
+    let Some(server) = stop.or(Server::bind(&config, Registry::default())).await.transpose()? else {
+        return Ok(ExitCode::SUCCESS);
+    };
     tracing::info!(url = format!("http://{}", server.address()?), "listening");
-    server.run(stop).await;
+    server.run(stop.requested()).await;
     Ok(ExitCode::SUCCESS)
+}
+
+/// By default SIGHUP would end the process at once, in the middle of its tool calls.
+fn log_hangups() -> std::io::Result<AbortOnDropHandle<()>> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            tracing::info!("SIGHUP is ignored; SIGTERM stops the service");
+        }
+    })))
 }
 
 /// A streamed run holds two sockets, and the usual soft limit is 1,024.
 fn raise_open_file_limit() {
     /// More than any setting needs, and the most that macOS accepts.
-    const ENOUGH: libc::rlim_t = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both calls are given a pointer to a valid `rlimit` that outlives them.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) == 0 {
-            limit.rlim_cur = limit.rlim_max.min(ENOUGH).max(limit.rlim_cur);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit);
-        }
-    }
+    const ENOUGH: u64 = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+    // `None` stands for no limit.
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(maximum.unwrap_or(ENOUGH).min(ENOUGH)));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
 }

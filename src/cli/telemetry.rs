@@ -8,7 +8,7 @@ use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::Subscriber;
 use tracing_subscriber::{Layer, registry::LookupSpan};
 
-use crate::config::{ConfigError, Env};
+use crate::config::{ConfigError, Env, TraceSettings};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -22,49 +22,26 @@ static PROVIDER: OnceLock<SdkTracerProvider> = OnceLock::new();
 pub(super) unsafe fn adopt_settings() {
     // A mistake in the file is reported by the command that needs it.
     let env = Env::load().unwrap_or_default();
-    for (name, value) in env.iter().filter(|(name, value)| name.starts_with("OTEL_") && !value.contains('\0')) {
+    for (name, value) in TraceSettings::sdk_variables(&env) {
         // SAFETY: the caller has ruled out other threads, so nothing reads the environment meanwhile.
         unsafe { std::env::set_var(name, value) };
     }
 }
 
-pub(super) fn layer<S>(env: &Env) -> Result<Option<impl Layer<S> + use<S>>, ConfigError>
+pub(super) fn layer<S>(settings: &TraceSettings) -> Result<impl Layer<S> + use<S>, ConfigError>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    if !is_wanted(env)? {
-        return Ok(None);
-    }
     let exporter = SpanExporter::builder().with_http().build();
     let exporter = exporter.map_err(|error| ConfigError::setting("OTEL_EXPORTER_OTLP_ENDPOINT", error))?;
     let mut resource = Resource::builder();
-    let attributes = env.get("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
-    if env.get("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name") {
+    if !settings.has_service_name {
         resource = resource.with_service_name("errand");
     }
     let provider = SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter);
     let tracer = PROVIDER.get_or_init(|| provider.build()).tracer("errand");
     let layer = tracing_opentelemetry::layer().with_tracer(tracer).with_location(false).with_threads(false);
-    Ok(Some(layer.with_tracked_inactivity(false)))
-}
-
-fn is_wanted(env: &Env) -> Result<bool, ConfigError> {
-    let is = |name, value: &str| env.get(name).is_some_and(|given| given.eq_ignore_ascii_case(value));
-    // The variable for traces wins over the general one.
-    let setting = |suffix| {
-        let names = ["OTEL_EXPORTER_OTLP_TRACES", "OTEL_EXPORTER_OTLP"].map(|prefix| format!("{prefix}_{suffix}"));
-        names.into_iter().find_map(|name| Some((env.get(&name)?, name)))
-    };
-    let is_on = setting("ENDPOINT").is_some() || is("OTEL_TRACES_EXPORTER", "otlp");
-    if !is_on || is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
-        return Ok(false);
-    }
-    match setting("PROTOCOL") {
-        Some(("http/protobuf", _)) | None => Ok(true),
-        Some((_, name)) => {
-            Err(ConfigError::setting(&name, "must be http/protobuf, which collectors take on port 4318"))
-        }
-    }
+    Ok(layer.with_tracked_inactivity(false))
 }
 
 /// Sends the spans that are still waiting.

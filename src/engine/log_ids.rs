@@ -1,5 +1,5 @@
-//! The request and the run that a task works for, which each of its log lines names. A span would do the same,
-//! at a cost for every poll.
+//! The ids of the request and the run that a task works for, which are added to each of its log lines. A `tracing`
+//! span could carry them, but is entered and left on every poll.
 
 use std::{cell::RefCell, sync::Arc};
 
@@ -24,7 +24,7 @@ impl LogIds {
         CURRENT.scope(RefCell::new(self), future)
     }
 
-    /// From here on the task's request is about `run`.
+    /// Adds `run` to the task's later log lines.
     pub(super) fn note_run(run: RunId) {
         CURRENT.try_with(|ids| ids.borrow_mut().run = Some(run)).ok();
     }

@@ -33,6 +33,8 @@ mod recall;
 mod recovery;
 mod requests;
 mod run_limits;
+mod signals;
 mod streams;
 mod turns;
+mod upgrade;
 mod web_tools;

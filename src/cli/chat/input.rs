@@ -21,7 +21,7 @@ pub(super) enum Line {
 }
 
 pub(super) enum Input {
-    /// The editor is away while a thread waits in it.
+    /// `None` while the editor is lent to the thread that waits for a line.
     Terminal(Option<Box<Editor<SlashCommands, MemHistory>>>),
     Pipe {
         lines: Lines<BufReader<Stdin>>,

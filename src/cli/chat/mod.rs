@@ -13,10 +13,9 @@ use anyhow::{Context, bail};
 use console::style;
 use input::{Input, Line};
 use screen::Screen;
-use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
-use super::{own_app, terminal::Modes};
+use super::{own_app, signals::Stop, terminal::Modes};
 use crate::{
     app::{App, Conversation, Conversations, StoredMessage},
     config::AgentSettings,
@@ -42,18 +41,14 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    let app = own_app().await?;
+    let mut stop = Stop::for_chat()?;
+    let app = own_app(&mut stop).await?;
     // A signal may end the chat while the line editor has the terminal in raw mode.
     let modes = Modes::save();
-    let outcome = tokio::select! {
-        outcome = async { Chat::open(&app, args).await?.converse().await } => outcome,
-        _ = terminate.recv() => Ok(ExitCode::FAILURE),
-        _ = hangup.recv() => Ok(ExitCode::FAILURE),
-    };
+    let outcome = stop.or(async { Chat::open(&app, args).await?.converse().await }).await;
     drop(modes);
     app.engine.shutdown().await;
-    outcome
+    outcome.unwrap_or(Ok(ExitCode::FAILURE))
 }
 
 struct Chat<'a> {

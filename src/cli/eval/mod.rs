@@ -14,7 +14,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tasks::Task;
 
-use super::{own_app, print_line, stop_signal, terminal::inert};
+use super::{own_app, print_line, signals::Stop, terminal::inert};
 use crate::{
     domain::{Owner, Run, RunRequest, Usage, headline},
     engine::Engine,
@@ -55,19 +55,16 @@ struct Report {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let tasks = tasks::read(&args.file).with_context(|| args.file.display().to_string())?;
-    let stop = stop_signal()?;
-    let engine = own_app().await?.engine;
+    let mut stop = Stop::for_command()?;
+    let engine = own_app(&mut stop).await?.engine;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?;
     let bar = ProgressBar::new(tasks.len() as u64).with_style(style);
     bar.enable_steady_tick(Duration::from_secs(1));
-    let report = tokio::select! {
-        report = score_all(&engine, tasks, &args, &bar) => report,
-        () = stop => Err(anyhow::anyhow!("the evaluation was cancelled")),
-    };
+    let report = stop.or(score_all(&engine, tasks, &args, &bar)).await;
     bar.finish_and_clear();
     engine.shutdown().await;
 
-    let report = report?;
+    let report = report.context("the evaluation was cancelled")??;
     print_line(&if args.json { serde_json::to_string_pretty(&report)? } else { report.summary() })?;
     let errors: Vec<_> = report.tasks.iter().filter_map(|task| task.run.error.as_ref()).collect();
     if errors.len() == report.total {

@@ -3,6 +3,7 @@
 mod agents;
 mod engine;
 mod http;
+mod logging;
 mod network;
 mod providers;
 mod tools;
@@ -10,6 +11,7 @@ mod tools;
 pub use agents::*;
 pub use engine::*;
 pub use http::*;
+pub use logging::*;
 pub use network::*;
 pub use providers::*;
 pub use tools::*;
