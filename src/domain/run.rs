@@ -10,7 +10,6 @@ use utoipa::ToSchema;
 use super::*;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = RunState)]
 pub struct Run {
     #[schema(value_type = String, format = Uuid)]
     pub run_id: RunId,

@@ -89,13 +89,13 @@ type Result<T, E = EngineError> = std::result::Result<T, E>;
 impl Engine {
     /// Stores a run and starts it, or queues it behind those in its conversation.
     pub async fn start(&self, owner: &Owner, request: RunRequest) -> Result<Reader> {
-        self.snapshot().check(owner, &request)?;
+        let request = self.snapshot().check(owner, request)?;
         self.accept(owner, request, None).await
     }
 
     /// As [`start`](Self::start), except that a request that is repeated with the same `key` gets the first one's run.
     pub async fn start_once(&self, owner: &Owner, request: RunRequest, key: &str) -> Result<Reader> {
-        self.snapshot().check(owner, &request)?;
+        let request = self.snapshot().check(owner, request)?;
         let mut fields = serde_json::to_value(&request).expect("a request is JSON");
         fields.sort_all_objects();
         let fingerprint = BASE64_STANDARD.encode(Sha256::digest(fields.to_string()));

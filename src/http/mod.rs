@@ -1,7 +1,6 @@
 //! The HTTP service. Handlers extract, call the engine and reply.
 
 mod auth;
-mod base_path;
 mod body;
 mod extract;
 mod middleware;
@@ -13,7 +12,7 @@ mod run_body;
 mod server;
 mod sse;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -24,7 +23,7 @@ pub use routes::document;
 use run_body::RunBody;
 pub use server::Server;
 
-use crate::{app::Conversations, engine::Engine};
+use crate::{app::Conversations, config::CorsOrigins, engine::Engine};
 
 type SharedState = Arc<ServerState>;
 
@@ -33,8 +32,9 @@ struct ServerState {
     engine: Engine,
     conversations: Conversations,
     auth: auth::Auth,
-    origins: middleware::Origins,
-    base_path: base_path::BasePath,
+    cors_origins: CorsOrigins,
+    base_path: String,
+    heartbeat: Duration,
     events_tokens: auth::EventsTokens,
 }
 
@@ -42,7 +42,7 @@ fn router(state: SharedState) -> Router {
     let mut router = Router::from(routes::routes())
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::wrong_method());
-    if let Some(cors) = state.origins.layer() {
+    if let Some(cors) = middleware::cors(&state.cors_origins) {
         router = router.layer(cors);
     }
     router

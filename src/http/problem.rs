@@ -22,7 +22,7 @@ pub(super) const PROBLEM_JSON: &str = "application/problem+json";
 pub struct Problem {
     pub status: u16,
     pub title: &'static str,
-    /// The cause, and how to mend it.
+    /// The cause, and how to fix it.
     pub detail: String,
     /// Stable, for programs to match on.
     pub code: &'static str,

@@ -1,24 +1,32 @@
-//! A run as the API shows it.
+//! A run as the API shows it: with the link to its events, which only this layer can make.
 
 use serde::Serialize;
-use utoipa::ToSchema;
+use utoipa::openapi::{Components, ObjectBuilder, RefOr, Schema, Type};
 
 use super::ServerState;
 use crate::domain::Run;
 
-/// A run, and the link to its events.
-#[derive(Serialize, ToSchema)]
-#[schema(as = Run)]
+#[derive(Serialize)]
 pub(super) struct RunBody {
     #[serde(flatten)]
-    #[schema(inline)]
     run: Run,
-    /// Opens this run's events without further credentials, for an hour.
     events_url: String,
 }
 
+impl RunBody {
+    /// Every run leaves the service as a `RunBody`, so the OpenAPI document has one `Run` schema, with the link.
+    pub fn document(components: &mut Components) {
+        let Some(RefOr::T(Schema::Object(run))) = components.schemas.get_mut("Run") else {
+            unreachable!("the routes refer to Run, which is a struct")
+        };
+        let description = "Opens this run's events without further credentials, for an hour.";
+        let link = ObjectBuilder::new().schema_type(Type::String).description(Some(description));
+        run.properties.insert("events_url".into(), link.into());
+        run.required.push("events_url".into());
+    }
+}
+
 impl ServerState {
-    /// A run as it leaves the service.
     pub(super) fn present(&self, run: Run) -> RunBody {
         let token = self.events_tokens.issue(run.run_id);
         RunBody { events_url: format!("{}/api/runs/{}/events?token={token}", self.base_path, run.run_id), run }

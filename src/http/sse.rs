@@ -18,11 +18,8 @@ use crate::{
     engine::{Cursor, Reader},
 };
 
-/// Proxies close a connection that has been silent for a minute.
-const HEARTBEAT: Duration = Duration::from_secs(15);
-
 /// Turns a run's updates into one protocol's frames.
-pub(super) trait Encoder: Send + 'static {
+pub(super) trait UpdateEncoder: Send + 'static {
     /// `updates` is all that happened since the last call, and becomes one write. Returns whether to go on.
     fn encode(&mut self, updates: Vec<(Cursor, Update)>, frames: &mut Frames) -> bool;
 
@@ -53,7 +50,7 @@ impl Frames {
     }
 }
 
-pub(super) fn stream(reader: Reader, encoder: impl Encoder) -> Response {
+pub(super) fn stream(reader: Reader, encoder: impl UpdateEncoder, heartbeat: Duration) -> Response {
     let chunks = stream::unfold(Some((reader, encoder)), async |open| {
         let (mut reader, mut encoder) = open?;
         let mut frames = Frames(Vec::with_capacity(256));
@@ -66,9 +63,9 @@ pub(super) fn stream(reader: Reader, encoder: impl Encoder) -> Response {
         };
         Some((frames.0, go_on.then_some((reader, encoder))))
     });
-    let mut silence = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    let mut silence = interval_at(Instant::now() + heartbeat, heartbeat);
     silence.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    // An update that a protocol has no frame for must not pass for a sign of life.
+    // An update that a protocol has no frame for sends nothing, so it must not put off the heartbeat.
     let chunks = chunks.filter(|chunk| !chunk.is_empty()).timeout_repeating(silence);
     let chunks = chunks.map(|chunk| Ok::<_, Infallible>(chunk.unwrap_or_else(|_| b": ping\n\n".into())));
     let headers = [
@@ -82,10 +79,14 @@ pub(super) fn stream(reader: Reader, encoder: impl Encoder) -> Response {
 /// Errand's own events, each with the cursor that resumes after it.
 pub(super) fn events(state: SharedState, reader: Reader) -> Response {
     // Only a 204 stops a browser's `EventSource` from reconnecting.
-    if reader.is_finished() { StatusCode::NO_CONTENT.into_response() } else { stream(reader, Native(state)) }
+    if reader.is_finished() {
+        StatusCode::NO_CONTENT.into_response()
+    } else {
+        stream(reader, NativeEncoder(state.clone()), state.heartbeat)
+    }
 }
 
-struct Native(SharedState);
+struct NativeEncoder(SharedState);
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "run_finished")]
@@ -93,7 +94,7 @@ struct RunFinished {
     run: super::RunBody,
 }
 
-impl Encoder for Native {
+impl UpdateEncoder for NativeEncoder {
     fn encode(&mut self, updates: Vec<(Cursor, Update)>, frames: &mut Frames) -> bool {
         for (cursor, update) in updates {
             frames.field("id", cursor).field("event", update.name());

@@ -5,6 +5,7 @@ use axum::http::Method;
 use crate::support::{protocols::*, *};
 
 const CHAT: &str = "/api/ai-sdk";
+const VERSION: &str = "x-ai-sdk-version";
 
 fn said(role: &str, text: &str) -> Value {
     json!({"id": "m", "role": role, "parts": [{"type": "text", "text": text}]})
@@ -89,9 +90,40 @@ async fn a_cancel_aborts_and_a_stopping_service_is_an_error() {
 }
 
 #[tokio::test]
-async fn a_file_is_refused_by_name() {
-    let app = Errand::with(&Provider::scripted([]).await).await;
-    let messages = json!([{"role": "user", "parts": [{"type": "file", "url": "data:,"}]}]);
-    let detail = app.post(CHAT, json!({"messages": messages})).await.problem(422, "invalid_field");
-    assert!(detail.contains("`messages[0]` has a part of type file"), "{detail}");
+async fn only_a_client_that_says_it_is_version_7_is_sent_reset_step() {
+    for (version, resets, errors, text) in
+        [(None, 0, 1, "Half"), (Some("5"), 0, 1, "Half"), (Some("7.1.21"), 1, 0, "HalfWhole.")]
+    {
+        let gate = Gate::default();
+        let first = Provider::scripted([says("Half").then_waits(&gate).cut_off()]).await;
+        let second = Provider::scripted([says("Whole.")]).await;
+        let app = Setup::new(&second).await.provider("GROQ", &first).start().await;
+        let client = version.map_or(app.clone(), |version| app.with_header(VERSION, version));
+        let mut frames = send(&client, json!([said("user", "Go")])).await;
+        frames.until("Half").await;
+        gate.open();
+
+        let frames = frames.finish().await;
+        assert_eq!((frames.of_type("reset-step").len(), frames.of_type("error").len()), (resets, errors));
+        assert_eq!(frames.joined("/delta"), text);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_under_review_is_held_from_a_client_that_cannot_take_it_back() {
+    let model = revising_once().await;
+    let app = Setup::new(&model).await.env("AGENT_REFLECTION", "always").start().await;
+    let frames = send(&app, json!([said("user", "Go")])).await.finish().await;
+    assert_eq!((frames.joined("/delta"), frames.joined("/finishReason")), ("It is 42.".into(), "stop".into()));
+}
+
+#[tokio::test]
+async fn version_5_is_offered_no_tool_that_needs_approval() {
+    let model = Provider::answering(|_| says("Hello.")).await;
+    let app = with_shop(&model).await.0.start().await;
+    for version in ["5", "6"] {
+        send(&app.with_header(VERSION, version), json!([said("user", "Go")])).await.finish().await;
+    }
+    assert_eq!(model.asked().iter().map(|asked| asked.tools().contains(&"refund")).collect::<Vec<_>>(), [false, true]);
+    app.with_header(VERSION, "new").post(CHAT, json!({"messages": []})).await.problem(422, "invalid_field");
 }

@@ -1,19 +1,20 @@
 //! Who may call, and that owners are kept apart.
 
+mod end_users;
+
 use std::sync::{Arc, Mutex};
 
 use axum::{Json, http::Method};
 use jsonwebtoken::{Algorithm, EncodingKey, Header, encode, get_current_timestamp, jwk::Jwk};
 
 use crate::support::{
-    callers::{ALICE_KEY, BOB_KEY},
+    callers::{ALICE_KEY, BOB_KEY, JWT_SECRET, claims, signed},
     client::run_path,
     shop::{Shop, refunds},
     *,
 };
 
 const PUBLIC: [&str; 3] = ["/healthz", "/openapi.json", "/readyz"];
-const SECRET: &str = "a-shared-secret-of-at-least-32-bytes";
 
 async fn model() -> Provider {
     Provider::answering(|_| says("Hi.")).await
@@ -148,31 +149,14 @@ async fn an_agent_is_only_for_its_callers() {
     assert_eq!(column(&bob.get("/api/agents").await.expect(200)["items"], "name"), json!(["default"]));
 }
 
-fn with_jwts(setup: Setup) -> Setup {
-    setup.env("ERRAND_JWT_ISSUER", "https://id.example").env("ERRAND_JWT_AUDIENCE", "errand")
-}
-
-/// Valid claims, with `changes` applied. A null removes one.
-fn claims(changes: Value) -> Value {
-    let mut claims = json!({"iss": "https://id.example", "aud": ["other", "errand"], "sub": "ann", "exp": get_current_timestamp() + 600});
-    let fields = claims.as_object_mut().unwrap();
-    fields.extend(changes.as_object().unwrap().clone());
-    fields.retain(|_, value| !value.is_null());
-    claims
-}
-
-fn signed(secret: &str, changes: Value) -> String {
-    encode(&Header::default(), &claims(changes), &EncodingKey::from_secret(secret.as_bytes()).unwrap()).unwrap()
-}
-
 #[tokio::test]
 async fn a_jwt_names_its_owner_only_if_every_claim_holds() {
     let model = model().await;
-    let app = with_jwts(Setup::new(&model).await).env("ERRAND_JWT_SECRET", SECRET).with_keys().start().await;
+    let app = Setup::new(&model).await.with_keys_and_jwts().start().await;
     let now = get_current_timestamp();
-    let run = run_path(&app.bearing(&signed(SECRET, json!({}))).call("Hi").await);
-    app.bearing(&signed(SECRET, json!({"nbf": now + 10}))).get(&run).await.expect(200);
-    for other in [&signed(SECRET, json!({"sub": "ben"})), ALICE_KEY] {
+    let run = run_path(&app.bearing(&signed(JWT_SECRET, json!({}))).call("Hi").await);
+    app.bearing(&signed(JWT_SECRET, json!({"nbf": now + 10}))).get(&run).await.expect(200);
+    for other in [&signed(JWT_SECRET, json!({"sub": "ben"})), ALICE_KEY] {
         app.bearing(other).with_header("x-user-id", "ann").get(&run).await.problem(404, "run_not_found");
     }
 
@@ -184,17 +168,34 @@ async fn a_jwt_names_its_owner_only_if_every_claim_holds() {
         (json!({"iss": null}), "iss"),
         (json!({"aud": "other"}), "aud"),
         (json!({"aud": null}), "aud"),
+        (json!({"aud": []}), "aud"),
+        (json!({"aud": 7}), "aud"),
+        (json!({"aud": null, "azp": "other", "client_id": "another"}), "azp"),
+        (json!({"aud": "other", "azp": "errand", "client_id": "errand"}), "aud"),
         (json!({"sub": ""}), "sub"),
         (json!({"sub": null}), "sub"),
     ];
     for (change, cause) in faults {
-        let detail = app.bearing(&signed(SECRET, change)).get(&run).await.problem(401, "invalid_credentials");
+        let detail = app.bearing(&signed(JWT_SECRET, change)).get(&run).await.problem(401, "invalid_credentials");
         assert!(detail.contains(cause), "{cause}: {detail}");
     }
     let forged = signed("another-secret-of-at-least-32-bytes", json!({}));
     let unsigned = format!("eyJhbGciOiJub25lIn0.{}.", forged.split('.').nth(1).unwrap());
     for token in [&forged, &unsigned, ".."] {
         app.bearing(token).get(&run).await.problem(401, "invalid_credentials");
+    }
+}
+
+#[tokio::test]
+async fn azp_or_client_id_stands_in_for_a_missing_aud() {
+    let app = Setup::bare().await.with_keys_and_jwts().start().await;
+    for change in [
+        json!({"aud": null, "azp": "errand"}),
+        json!({"aud": null, "client_id": "errand"}),
+        json!({"aud": [], "client_id": "errand"}),
+        json!({"aud": "errand", "azp": "other"}),
+    ] {
+        app.bearing(&signed(JWT_SECRET, change)).get("/api/runs").await.expect(200);
     }
 }
 
@@ -214,7 +215,7 @@ async fn published_keys_are_cached_and_fetched_again_for_a_new_id_but_not_for_ev
     let published = Arc::new(Mutex::new(json!({"keys": [{"kty": "of the future"}, first]})));
     let served = published.clone();
     let issuer = Mock::start(move |_| std::future::ready(Json(served.lock().unwrap().clone()))).await;
-    let app = with_jwts(Setup::bare().await).env("ERRAND_JWKS_URL", &issuer.url).start().await;
+    let app = Setup::bare().await.with_issuer().env("ERRAND_JWKS_URL", &issuer.url).start().await;
     let status = async |token: &str| app.bearing(token).get("/api/runs").await.status;
     assert_eq!(issuer.seen().len(), 0);
 
@@ -226,13 +227,13 @@ async fn published_keys_are_cached_and_fetched_again_for_a_new_id_but_not_for_ev
         assert_eq!(status(&unknown).await, 401);
     }
     assert!(issuer.seen().len() <= 5);
-    assert_eq!([status(&new).await, status(&signed(SECRET, json!({}))).await], [200, 401]);
+    assert_eq!([status(&new).await, status(&signed(JWT_SECRET, json!({}))).await], [200, 401]);
 }
 
 #[tokio::test]
 async fn an_issuer_that_is_down_is_not_the_callers_fault() {
     let issuer = Mock::saying("<html>").await;
-    let app = with_jwts(Setup::bare().await).env("ERRAND_JWKS_URL", &issuer.url).start().await;
+    let app = Setup::bare().await.with_issuer().env("ERRAND_JWKS_URL", &issuer.url).start().await;
     app.bearing(&key_pair(1).1).get("/api/runs").await.problem(503, "jwks_unavailable");
 }
 
@@ -254,7 +255,16 @@ async fn an_unsafe_setting_stops_start_up_without_repeating_a_secret() {
     for (name, value) in bad {
         assert!(!bare.clone().env(name, value).refused_for(name).await.contains("hunter"));
     }
-    bare.env("ERRAND_JWT_SECRET", SECRET).env("ERRAND_JWT_ISSUER", "i").refused_for("ERRAND_JWT_AUDIENCE").await;
+    bare.env("ERRAND_JWT_SECRET", JWT_SECRET).env("ERRAND_JWT_ISSUER", "i").refused_for("ERRAND_JWT_AUDIENCE").await;
+}
+
+#[tokio::test]
+async fn settings_that_are_unsafe_only_for_serving_stop_no_other_command() {
+    let model = model().await;
+    let setup = Setup::new(&model).await;
+    let setup = setup.env("ERRAND_HOST", "0.0.0.0").env("ERRAND_CORS_ORIGINS", "*").env("ERRAND_JWT_ISSUER", "i");
+    let ran = setup.run(&["ask", "Hi"], "").await;
+    assert_eq!((ran.ok, ran.stdout.trim()), (true, "Hi."), "{ran:?}");
 }
 
 #[tokio::test]

@@ -150,10 +150,10 @@ async fn a_slow_request_is_given_up_on_but_a_slow_answer_is_not() {
     let model = held_model(&gate).await;
     let app = Setup::new(&model).await.env("ERRAND_READ_TIMEOUT_SECS", 1).start().await;
     let mut stream = app.stream("Hi").await;
-    for unfinished in ["", "GET /healthz HTTP/1.1\r\nHost: loc"] {
-        assert_eq!(exchange(&app, unfinished.as_bytes()).await, "");
-    }
-    assert!(exchange(&app, (head(100) + "{").as_bytes()).await.starts_with("HTTP/1.1 408"));
+    let unfinished = ["", "GET /healthz HTTP/1.1\r\nHost: loc", &(head(100) + "{")];
+    let replies = futures_util::future::join_all(unfinished.map(|request| exchange(&app, request.as_bytes()))).await;
+    assert_eq!(replies[..2], ["", ""]);
+    assert!(replies[2].starts_with("HTTP/1.1 408"));
     gate.open();
     assert_eq!(stream.finish().await["answer"], "Hi.");
 }

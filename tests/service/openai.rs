@@ -1,5 +1,7 @@
 //! Agents as OpenAI models.
 
+mod front_ends;
+
 use axum::http::Method;
 
 use crate::support::{protocols::*, *};
@@ -86,14 +88,13 @@ async fn only_the_newest_of_a_long_history_is_kept() {
 async fn what_cannot_be_honoured_is_refused_in_the_shape_of_openai() {
     let model = Provider::scripted([]).await;
     let app = Errand::with(&model).await;
-    let image = json!([{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]);
     for (key, value, status, cause) in [
-        ("tools", json!([{"type": "function"}]), 422, "`tools`"),
+        ("tool_choice", json!("required"), 422, "`tool_choice`"),
+        ("tool_choice", json!({"type": "function", "function": {"name": "mine"}}), 422, "`tool_choice`"),
         ("n", json!(2), 422, "`n`"),
-        ("messages", image, 422, "image_url"),
         ("messages", json!([]), 422, "must end with a user message"),
         ("messages", json!([{"role": "user", "content": "a"}, {"role": "user", "content": " "}]), 422, "not blank"),
-        ("messages", json!([{"role": "robot", "content": "a"}]), 422, "unknown role"),
+        ("messages", json!([{"role": "robot", "content": "a"}]), 422, "must end with a user message"),
         ("model", json!("gpt-4o"), 404, "default"),
     ] {
         let error = app.post(CHAT, with(asking("Hi"), key, value)).await.expect(status);
@@ -138,15 +139,7 @@ async fn a_failure_after_text_is_an_error_and_stops_the_run() {
 
 #[tokio::test]
 async fn an_answer_under_review_is_held_until_it_stands() {
-    let model = Provider::scripted([
-        calls_all(calculates("6*7")),
-        reviews("pass", ""),
-        says("It is 41.").paced(std::time::Duration::from_millis(10)),
-        reviews("revise", "Look again"),
-        says("It is 42."),
-        reviews("pass", ""),
-    ])
-    .await;
+    let model = revising_once().await;
     let app = Setup::new(&model).await.env("AGENT_REFLECTION", "always").start().await;
     let frames = stream(&app, asking("Go")).await.finish().await;
     assert_eq!((frames.joined(CONTENT), frames.joined(FINISH)), ("It is 42.".into(), "stop".into()));
@@ -245,18 +238,4 @@ async fn a_retry_after_a_crash_follows_the_first_run() {
     gate.open();
     assert_eq!(retried.run, lost.run);
     assert_eq!(retried.finish().await.joined(CONTENT), "Two.");
-}
-
-#[tokio::test]
-async fn chores_get_no_tools_and_nobody_gets_those_that_need_approval() {
-    let model = Provider::answering(|_| says("Fine.")).await;
-    let app = with_shop(&model).await.0.start().await;
-    let title = "### Task:\nGenerate a title.\n### Chat History:\n<chat_history>\nUSER: Refund 7\n</chat_history>";
-    app.post(CHAT, asking(title)).await.expect(200);
-    app.with_header("x-errand-task", "tags_generation").post(CHAT, asking("Tag this")).await.expect(200);
-    app.with_header("x-errand-task", "").post(CHAT, asking("### Task:\nRefund 7")).await.expect(200);
-
-    let (asked, mut offered) = (model.asked(), default_tools_and(&["submit_plan"]));
-    offered.retain(|tool| *tool != "recall");
-    assert_eq!(json!(asked.iter().map(Asked::tools).collect::<Vec<_>>()), json!([[], [], offered]));
 }

@@ -1,5 +1,7 @@
 //! How a run is asked for, and what is refused before any model is called.
 
+mod flaws;
+
 use axum::http::Method;
 
 use crate::support::*;
@@ -130,6 +132,21 @@ async fn runs_are_listed_newest_first_by_conversation_and_status() {
     );
     for bad in ["limit=0", "limit=501", "cursor=x", "status=done", "colour=red"] {
         app.get(&format!("/api/runs?{bad}")).await.problem(422, "invalid_field");
+    }
+}
+
+#[tokio::test]
+async fn a_run_has_the_fields_that_the_openapi_document_gives_it() {
+    let model = echo().await;
+    let app = Errand::with(&model).await;
+    let schemas = app.get("/openapi.json").await.expect(200)["components"]["schemas"].take();
+    let names = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    let streamed = app.stream("Hi").await.finish().await;
+    for run in [&streamed, &app.call("Hi").await, &app.get("/api/runs").await.expect(200)["items"][0]] {
+        assert_eq!(names(run), names(&schemas["Run"]["properties"]));
+    }
+    for holder in ["Update", "List_Run"] {
+        assert!(schemas[holder].to_string().contains(r##""#/components/schemas/Run""##), "{holder}");
     }
 }
 

@@ -142,7 +142,7 @@ async fn a_reader_that_reads_nothing_neither_holds_up_the_run_nor_misses_anythin
 async fn a_quiet_stream_gets_its_start_at_once_and_then_heartbeats() {
     let gate = Gate::default();
     let model = Provider::scripted([says("At last.").after(&gate)]).await;
-    let app = Errand::with(&model).await;
+    let app = Setup::new(&model).await.env("ERRAND_HEARTBEAT_SECS", 0.2).start().await;
     let mut events = app.stream("Hi").await;
 
     assert_eq!(events.next().await.unwrap()["type"], "run_started");

@@ -1,11 +1,134 @@
 //! The HTTP service and its callers.
+//!
+//! Each value is checked here by itself. Whether they are safe together matters only to the server, which checks that.
+
+use std::{sync::Arc, time::Duration};
+
+use secrecy::{ExposeSecret, SecretString};
+use url::{Position, Url};
 
 use crate::config::{ConfigError, Env};
 
-pub struct HttpSettings {}
+const MIN_KEY_CHARS: usize = 16;
+/// One token is enough to guess a shorter secret offline. RFC 7518 asks for this much.
+const MIN_JWT_SECRET_BYTES: usize = 32;
+
+pub struct HttpSettings {
+    /// A name or an address, without brackets.
+    pub host: String,
+    pub port: u16,
+    /// A name may have several keys, so that one can be replaced without a gap.
+    pub api_keys: Vec<ApiKey>,
+    pub jwt: JwtSettings,
+    pub cors_origins: CorsOrigins,
+    /// Empty, or with a slash at its start and none at its end.
+    pub base_path: String,
+    /// For a request's head, for its body, and for a connection that is idle.
+    pub read_timeout: Duration,
+    /// The silence after which a stream gets a comment, so that proxies keep it open.
+    pub heartbeat: Duration,
+}
+
+pub struct ApiKey {
+    pub name: Arc<str>,
+    pub key: SecretString,
+}
+
+pub struct JwtSettings {
+    pub secret: Option<SecretString>,
+    pub jwks_url: Option<Url>,
+    pub issuer: Option<Arc<str>>,
+    pub audience: Option<Arc<str>>,
+}
+
+/// The other sites whose pages may call the API.
+#[derive(Clone, PartialEq)]
+pub enum CorsOrigins {
+    Any,
+    /// As a browser writes them: in lower case, without a default port or a closing slash.
+    Listed(Vec<String>),
+}
 
 impl HttpSettings {
-    pub(in crate::config) fn read(_env: &Env) -> Result<Self, ConfigError> {
-        Ok(Self {})
+    pub(in crate::config) fn read(env: &Env) -> Result<Self, ConfigError> {
+        Ok(Self {
+            host: env.get("ERRAND_HOST").unwrap_or("127.0.0.1").trim_matches(['[', ']']).into(),
+            port: env.number("ERRAND_PORT", 0..=u16::MAX)?.unwrap_or(8000),
+            api_keys: api_keys(env)?,
+            jwt: JwtSettings::read(env)?,
+            cors_origins: cors_origins(env)?,
+            base_path: base_path(env)?,
+            read_timeout: env.seconds("ERRAND_READ_TIMEOUT_SECS")?.unwrap_or(Duration::from_secs(30)),
+            heartbeat: env.seconds("ERRAND_HEARTBEAT_SECS")?.unwrap_or(Duration::from_secs(15)),
+        })
     }
+}
+
+impl JwtSettings {
+    fn read(env: &Env) -> Result<Self, ConfigError> {
+        let (secret, jwks_url) = (env.get("ERRAND_JWT_SECRET"), env.parse::<Url>("ERRAND_JWKS_URL")?);
+        if secret.is_some_and(|secret| secret.len() < MIN_JWT_SECRET_BYTES) {
+            let problem = format!("is shorter than {MIN_JWT_SECRET_BYTES} bytes; make one with `openssl rand -hex 32`");
+            return Err(ConfigError::setting("ERRAND_JWT_SECRET", problem));
+        }
+        if jwks_url.as_ref().is_some_and(|url| !matches!(url.scheme(), "http" | "https")) {
+            return Err(ConfigError::setting("ERRAND_JWKS_URL", "must start with https:// or http://"));
+        }
+        Ok(Self {
+            secret: secret.map(Into::into),
+            jwks_url,
+            issuer: env.get("ERRAND_JWT_ISSUER").map(Into::into),
+            audience: env.get("ERRAND_JWT_AUDIENCE").map(Into::into),
+        })
+    }
+}
+
+fn api_keys(env: &Env) -> Result<Vec<ApiKey>, ConfigError> {
+    const SETTING: &str = "ERRAND_API_KEYS";
+    let mut keys = Vec::<ApiKey>::new();
+    for (entry, number) in env.list(SETTING).into_iter().flatten().zip(1..) {
+        // Named by its number, since any part of a mistyped entry may be the secret.
+        let mistake = |problem: &str| Err(ConfigError::setting(SETTING, format!("entry {number} {problem}")));
+        let (name, key) = entry.split_once(':').map(|(name, key)| (name.trim(), key.trim())).unwrap_or_default();
+        if name.is_empty() {
+            return mistake("is not name:key");
+        } else if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return mistake("has a space or a character outside ASCII in its key; put commas between entries");
+        } else if key.len() < MIN_KEY_CHARS {
+            return mistake(&format!(
+                "has a key shorter than {MIN_KEY_CHARS} characters; make one with `openssl rand -hex 32`"
+            ));
+        } else if keys.iter().any(|earlier| earlier.key.expose_secret() == key) {
+            return mistake("repeats an earlier key");
+        }
+        keys.push(ApiKey { name: name.into(), key: key.into() });
+    }
+    if keys.is_empty() && env.get(SETTING).is_some() {
+        return Err(ConfigError::setting(SETTING, "holds no key; write name:key,name:key"));
+    }
+    Ok(keys)
+}
+
+fn cors_origins(env: &Env) -> Result<CorsOrigins, ConfigError> {
+    const SETTING: &str = "ERRAND_CORS_ORIGINS";
+    let listed = env.list(SETTING).unwrap_or_default();
+    if listed.contains(&"*") {
+        return Ok(CorsOrigins::Any);
+    }
+    let origin = |text: &str| {
+        let url = Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() <= 1 && !text.contains('*'));
+        url.map(|url| url[..Position::BeforePath].to_owned()).ok_or_else(|| {
+            ConfigError::setting(SETTING, format!("{text:?} is not a scheme and host, such as https://app.example.com"))
+        })
+    };
+    listed.into_iter().map(origin).collect::<Result<_, _>>().map(CorsOrigins::Listed)
+}
+
+fn base_path(env: &Env) -> Result<String, ConfigError> {
+    let segments = env.get("ERRAND_BASE_PATH").unwrap_or_default().split('/').filter(|it| !it.is_empty());
+    let path: String = segments.flat_map(|segment| ["/", segment]).collect();
+    if !path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c)) {
+        return Err(ConfigError::setting("ERRAND_BASE_PATH", "must be a path such as /errand"));
+    }
+    Ok(path)
 }

@@ -1,8 +1,10 @@
 //! Refuses a request that cannot become a run, before anything is stored or any model is asked.
+//!
+//! Every route and protocol passes through here, so this is also where an end user is held to the operator's settings.
 
 use crate::{
-    config::MAX_STEPS,
-    domain::{Owner, RunRequest, headline, is_conversation_id},
+    config::{AgentSettings, MAX_STEPS},
+    domain::{ChatMessage, Mode, Owner, Reflection, Role, RunRequest, headline, is_conversation_id},
     engine::{EngineError, Snapshot},
     schema,
 };
@@ -10,8 +12,8 @@ use crate::{
 const MAX_INPUT_BYTES: usize = 1 << 20;
 
 impl Snapshot {
-    pub(in crate::engine) fn check(&self, owner: &Owner, request: &RunRequest) -> Result<(), EngineError> {
-        let refuse = |field, problem: String| Err(EngineError::Invalid { field, problem });
+    /// Gives the request as it will be stored and run.
+    pub(in crate::engine) fn check(&self, owner: &Owner, request: RunRequest) -> Result<RunRequest, EngineError> {
         if request.user_input.text().trim().is_empty() {
             return refuse("user_input", "is required, and must not be blank".into());
         }
@@ -41,10 +43,55 @@ impl Snapshot {
         if let Some(Err(problem)) = request.model.as_ref().map(|model| self.chain.check_preference(model)) {
             return refuse("model", format!("cannot be used: {problem}"));
         }
-        request
-            .output_schema
-            .as_deref()
-            .map_or(Ok(()), schema::check_output_schema)
-            .or_else(|problem| refuse("output_schema", problem))
+        if let Some(Err(problem)) = request.output_schema.as_deref().map(schema::check_output_schema) {
+            return refuse("output_schema", problem);
+        }
+        match owner {
+            Owner::Local | Owner::Key { .. } => Ok(request),
+            Owner::Jwt { .. } => self.check_narrows(agent, &request).map(|()| demote_instructions(request)),
+        }
     }
+
+    /// A token is in the hands of an end user, who may ask for less than the operator gave the agent and never for more.
+    fn check_narrows(&self, agent: &AgentSettings, request: &RunRequest) -> Result<(), EngineError> {
+        let refuse = |field, problem: &str| refuse(field, format!("{problem} for a caller with a JWT"));
+        let reviews = |reflection| match reflection {
+            Reflection::Off => 0,
+            Reflection::Auto => 1,
+            Reflection::Always => 2,
+        };
+        if request.max_steps.is_some_and(|steps| steps > agent.max_steps) {
+            return refuse("max_steps", &format!("must be at most the agent's {}", agent.max_steps));
+        }
+        if request.reflection.is_some_and(|asked| reviews(asked) > reviews(agent.reflection)) {
+            return refuse("reflection", "must not ask for more reviews than the agent makes");
+        }
+        // Each step of a plan has a loop of its own, which multiplies `max_steps`.
+        if request.mode == Some(Mode::Plan) && agent.mode == Mode::React {
+            return refuse("mode", "must be the agent's react");
+        }
+        if request.model.as_ref().is_some_and(|model| !self.chain.is_configured_model(model)) {
+            return refuse("model", "must be one that the operator configured");
+        }
+        // A run without tools is excused from `require_tool`.
+        if agent.require_tool && (request.model_only || request.tools.as_ref().is_some_and(Vec::is_empty)) {
+            return refuse("agent", "must call a tool, and so cannot run without tools");
+        }
+        Ok(())
+    }
+}
+
+/// Makes a request's instructions the user's own words, just before the question.
+fn demote_instructions(mut request: RunRequest) -> RunRequest {
+    let Some(text) = request.instructions.take() else { return request };
+    match &mut request.history {
+        // The history is not copied into the conversation, which therefore holds only what the user typed.
+        Some(history) => history.push(ChatMessage { role: Role::User, content: text.into() }),
+        None => request.user_input = request.user_input.with_text(format!("{text}\n\n{}", request.user_input.text())),
+    }
+    request
+}
+
+fn refuse<T>(field: &'static str, problem: String) -> Result<T, EngineError> {
+    Err(EngineError::Invalid { field, problem })
 }

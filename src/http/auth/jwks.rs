@@ -16,10 +16,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Problem;
-use crate::{
-    config::{ConfigError, Env, NetworkSettings},
-    net::HttpClient,
-};
+use crate::{config::NetworkSettings, net::HttpClient};
 
 const SETTING: &str = "ERRAND_JWKS_URL";
 /// How long a key that the issuer has withdrawn is still honoured.
@@ -49,13 +46,9 @@ enum Lookup {
 }
 
 impl Jwks {
-    pub fn from_env(env: &Env, network: &NetworkSettings) -> Result<Option<Self>, ConfigError> {
-        let Some(url) = env.parse::<Url>(SETTING)? else { return Ok(None) };
-        if !matches!(url.scheme(), "http" | "https") {
-            return Err(ConfigError::setting(SETTING, "must start with https:// or http://"));
-        }
+    pub fn new(url: Url, network: &NetworkSettings) -> Self {
         let client = HttpClient::with(network, |builder| builder.timeout(FETCH_TIMEOUT));
-        Ok(Some(Self { url, client, cached: Mutex::default(), next_fetch_at: Instant::now().into() }))
+        Self { url, client, cached: Mutex::default(), next_fetch_at: Instant::now().into() }
     }
 
     pub async fn key(&self, id: Option<&str>, family: AlgorithmFamily) -> Result<Option<Arc<DecodingKey>>, Problem> {

@@ -3,19 +3,22 @@
 mod events_token;
 mod jwks;
 mod jwt;
-mod keys;
+
+use std::sync::Arc;
 
 use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, header, request::Parts},
 };
-use jwt::Jwts;
-use keys::ApiKeys;
+use jwt::JwtVerifier;
+use secrecy::ExposeSecret;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 
 pub(super) use self::events_token::EventsTokens;
 use super::{Problem, SharedState};
 use crate::{
-    config::{ConfigError, Env},
+    config::{ConfigError, HttpSettings, NetworkSettings},
     domain::Owner,
 };
 
@@ -23,18 +26,20 @@ pub(super) const USER_HEADER: &str = "x-user-id";
 const MAX_USER_BYTES: usize = 256;
 
 pub(super) struct Auth {
-    keys: Option<ApiKeys>,
-    jwts: Option<Jwts>,
+    /// Each key's name and digest. Digests all have one length, so comparing them does not give away the key's.
+    keys: Vec<(Arc<str>, [u8; 32])>,
+    jwts: Option<JwtVerifier>,
 }
 
 impl Auth {
-    pub fn from_env(env: &Env, network: &crate::config::NetworkSettings) -> Result<Self, ConfigError> {
-        Ok(Self { keys: ApiKeys::from_env(env)?, jwts: Jwts::from_env(env, network)? })
+    pub fn new(settings: &HttpSettings, network: &NetworkSettings) -> Result<Self, ConfigError> {
+        let keys = settings.api_keys.iter().map(|it| (it.name.clone(), Sha256::digest(it.key.expose_secret()).into()));
+        Ok(Self { keys: keys.collect(), jwts: JwtVerifier::new(&settings.jwt, network)? })
     }
 
     /// Whether callers must send credentials. If not, each is the local owner.
     pub fn is_required(&self) -> bool {
-        self.keys.is_some() || self.jwts.is_some()
+        !self.keys.is_empty() || self.jwts.is_some()
     }
 
     async fn identify(&self, headers: &HeaderMap) -> Result<Owner, Problem> {
@@ -44,8 +49,9 @@ impl Auth {
         let token = bearer(headers).ok_or_else(|| {
             Problem::unauthorized("missing_credentials", "Send `Authorization: Bearer` with an API key or a JWT.")
         })?;
-        if let Some(name) = self.keys.as_ref().and_then(|keys| keys.name_of(token)) {
-            return Ok(Owner::Key { name, user: user(headers)?.map(Into::into) });
+        let digest = Sha256::digest(token);
+        if let Some((name, _)) = self.keys.iter().find(|(_, known)| known[..].ct_eq(&digest).into()) {
+            return Ok(Owner::Key { name: name.clone(), user: user(headers)?.map(Into::into) });
         }
         match &self.jwts {
             Some(jwts) if token.split('.').count() == 3 => jwts.verify(token).await,

@@ -9,6 +9,7 @@ use axum::{
     response::Response,
 };
 
+use super::cors;
 use crate::http::{Problem, SharedState};
 
 const FORWARDING_HEADERS: [&str; 6] =
@@ -23,7 +24,9 @@ pub async fn guard(State(state): State<SharedState>, request: Request, next: Nex
     if !API_PATHS.iter().any(|prefix| request.uri().path().starts_with(prefix)) {
         return Ok(next.run(request).await);
     }
-    if is_cross_site(headers) && !headers.get(header::ORIGIN).is_some_and(|origin| state.origins.allow(origin)) {
+    if is_cross_site(headers)
+        && !headers.get(header::ORIGIN).is_some_and(|origin| cors::allows(&state.cors_origins, origin))
+    {
         return forbid("cross_site", "Pages on other sites may not call the API. List yours in ERRAND_CORS_ORIGINS.");
     }
     let mut response = next.run(request).await;

@@ -5,5 +5,5 @@ mod cors;
 mod observe;
 
 pub(super) use access::guard;
-pub(super) use cors::Origins;
+pub(super) use cors::cors;
 pub(super) use observe::observe;

@@ -10,10 +10,9 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use uuid::Uuid;
 
 use super::{
-    Dialect, Narrator, Part,
-    approval::{self, Ticket},
-    call_id,
-    transcript::{Transcript, check_thread},
+    PartEncoder, PartTranslator, StreamPart, approval, call_id,
+    messages::{ClientMessages, check_thread},
+    part::ApprovalId,
 };
 use crate::{
     domain::{Decision, Owner, RunId, RunRequest, StepId, ToolCall, headline},
@@ -36,7 +35,7 @@ struct AgUiRequest {
     #[serde(default)]
     #[schema(value_type = Vec<Object>)]
     messages: Vec<Value>,
-    /// Added to the agent's instructions.
+    /// Treated as a system message.
     context: Option<Vec<AgUiContext>>,
     /// Its `agent` names an agent from `errand.toml`.
     #[serde(default)]
@@ -46,8 +45,11 @@ struct AgUiRequest {
 
 #[derive(Deserialize, ToSchema)]
 struct AgUiContext {
+    #[serde(default)]
     description: String,
-    value: String,
+    /// Text, or any other JSON.
+    #[serde(default)]
+    value: Value,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -87,42 +89,47 @@ async fn ag_ui_run(
     owner: Owner,
     JsonBody(asked): JsonBody<AgUiRequest>,
 ) -> Result<Response, Problem> {
-    let (reader, narrator) = start_or_resume(&state.engine, &owner, &asked).await?;
+    let (reader, translator) = start_or_resume(&state.engine, &owner, &asked).await?;
     let AgUiRequest { thread_id, run_id, mut messages, .. } = asked;
     // The client keeps these two kinds through a snapshot only if the snapshot has none of them.
     messages.retain(|message| message["role"] != "activity" && message["role"] != "reasoning");
     let run = reader.run_id();
     let client_run = run_id.unwrap_or_else(|| run.to_string());
-    let dialect = AgUi { run, thread_id, client_run, messages, draft: None, steps: BTreeMap::new() };
-    Ok(super::stream(reader, narrator, dialect))
+    let encoder = AgUiEncoder { run, thread_id, client_run, messages, draft: None, steps: BTreeMap::new() };
+    Ok(super::stream(&state, reader, translator, encoder))
 }
 
-async fn start_or_resume(engine: &Engine, owner: &Owner, asked: &AgUiRequest) -> Result<(Reader, Narrator), Problem> {
+async fn start_or_resume(
+    engine: &Engine,
+    owner: &Owner,
+    asked: &AgUiRequest,
+) -> Result<(Reader, PartTranslator), Problem> {
     check_thread("threadId", &asked.thread_id)?;
     let messages = asked.messages.iter().map(|it| (it["role"].as_str().unwrap_or_default(), &it["content"]));
-    let mut transcript = Transcript::read(messages)?;
+    let mut messages = ClientMessages::read(messages);
     let decisions = asked.resume.iter().flatten().map(AgUiResume::decision).collect::<Result<Vec<_>, _>>()?;
     if !decisions.is_empty() {
-        let (reader, narrator) = approval::answer(engine, owner, &asked.thread_id, decisions).await?;
+        let (reader, translator) = approval::answer(engine, owner, &asked.thread_id, decisions).await?;
         // The client has to settle its interrupts even when the user has moved on to a new message.
-        if transcript.question().is_none_or(|question| *question == *reader.run().user_input) {
-            return Ok((reader, narrator));
+        if messages.question().is_none_or(|question| *question == *reader.run().user_input) {
+            return Ok((reader, translator));
         }
     }
     for AgUiContext { description, value } in asked.context.iter().flatten() {
-        transcript.instruct(format!("{description}: {value}"));
+        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        messages.instruct(format!("{description}: {value}"));
     }
     let request = RunRequest {
         conversation_id: Some(asked.thread_id.as_str().into()),
         agent: asked.forwarded_props["agent"].as_str().map(str::to_owned),
-        ..transcript.into_request()?
+        ..messages.into_request()?
     };
     let reader = engine.start(owner, request).await?;
-    let narrator = Narrator::joining(&reader.run());
-    Ok((reader, narrator))
+    let translator = PartTranslator::new(&reader.run());
+    Ok((reader, translator))
 }
 
-struct AgUi {
+struct AgUiEncoder {
     run: RunId,
     thread_id: String,
     client_run: String,
@@ -134,54 +141,54 @@ struct AgUi {
     steps: BTreeMap<StepId, String>,
 }
 
-impl Dialect for AgUi {
-    fn say(&mut self, part: Part, frames: &mut Frames) -> bool {
+impl PartEncoder for AgUiEncoder {
+    fn encode(&mut self, part: StreamPart, frames: &mut Frames) -> bool {
         match part {
-            Part::Start => frames.json(&json!({
+            StreamPart::Start => frames.json(&json!({
                 "type": "RUN_STARTED", "threadId": self.thread_id, "runId": self.client_run,
                 "metadata": {"runId": self.run},
             })),
-            Part::Thought(text) => think(&text, frames),
-            Part::ProviderFailed(failure) => {
+            StreamPart::Thought(text) => reasoning(&text, frames),
+            StreamPart::ProviderFailed(failure) => {
                 frames.json(&json!({"type": "CUSTOM", "name": "provider_failed", "value": failure}));
             }
-            Part::TextStart => {
+            StreamPart::TextStart => {
                 let (id, _) = self.draft.insert((Uuid::now_v7(), String::new()));
                 frames.json(&json!({"type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant"}));
             }
-            Part::Text(piece) => {
+            StreamPart::Text(piece) => {
                 if let Some((id, text)) = &mut self.draft {
                     *text += &piece;
                     frames.json(&json!({"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": piece}));
                 }
             }
-            Part::TextEnd => {
+            StreamPart::TextEnd => {
                 let message = self.close_text(frames);
                 self.messages.extend(message);
             }
-            Part::Retract => {
+            StreamPart::Retract => {
                 self.close_text(frames);
                 frames.json(&json!({"type": "MESSAGES_SNAPSHOT", "messages": self.messages}));
             }
-            Part::Plan { number, plan } => frames.json(&json!({
+            StreamPart::Plan { number, plan } => frames.json(&json!({
                 "type": "ACTIVITY_SNAPSHOT", "messageId": format!("plan_{number}_{}", self.run.simple()),
                 "activityType": "plan", "content": plan,
             })),
-            Part::StepStarted(step) => {
+            StreamPart::StepStarted(step) => {
                 let name = format!("{}. {}", step.id, headline(&step.description, 120));
                 frames.json(&json!({"type": "STEP_STARTED", "stepName": name}));
                 self.steps.insert(step.id, name);
             }
-            Part::StepFinished(id) => self.close_step(id, frames),
-            Part::Call(call) => self.call(&call, frames),
-            Part::Result(call) => self.result(&call, frames),
-            Part::Paused(approvals) => {
-                let interrupts: Vec<_> = approvals.iter().map(|(ticket, call)| interrupt(ticket, call)).collect();
+            StreamPart::StepFinished(id) => self.close_step(id, frames),
+            StreamPart::Call(call) => self.call(&call, frames),
+            StreamPart::Result(call) => self.result(&call, frames),
+            StreamPart::Paused(approvals) => {
+                let interrupts: Vec<_> = approvals.iter().map(|(approval, call)| interrupt(approval, call)).collect();
                 return self.finish(json!({"type": "interrupt", "interrupts": interrupts}), frames);
             }
-            Part::Completed(_) => return self.finish(json!({"type": "success"}), frames),
-            Part::Cancelled => return self.finish(json!({"type": "cancelled"}), frames),
-            Part::Failed(problem) => {
+            StreamPart::Completed(_) => return self.finish(json!({"type": "success"}), frames),
+            StreamPart::Cancelled => return self.finish(json!({"type": "cancelled"}), frames),
+            StreamPart::Failed(problem) => {
                 frames.json(&json!({"type": "RUN_ERROR", "message": problem.detail, "code": problem.code}));
                 return false;
             }
@@ -190,7 +197,7 @@ impl Dialect for AgUi {
     }
 }
 
-impl AgUi {
+impl AgUiEncoder {
     /// Gives the message as the client now has it.
     fn close_text(&mut self, frames: &mut Frames) -> Option<Value> {
         let (id, text) = self.draft.take()?;
@@ -235,7 +242,7 @@ impl AgUi {
     }
 }
 
-fn think(text: &str, frames: &mut Frames) {
+fn reasoning(text: &str, frames: &mut Frames) {
     let id = Uuid::now_v7();
     frames.json(&json!({"type": "REASONING_START", "messageId": id}));
     frames.json(&json!({"type": "REASONING_MESSAGE_START", "messageId": id, "role": "reasoning"}));
@@ -244,11 +251,11 @@ fn think(text: &str, frames: &mut Frames) {
     frames.json(&json!({"type": "REASONING_END", "messageId": id}));
 }
 
-fn interrupt(ticket: &Ticket, call: &ToolCall) -> Value {
+fn interrupt(approval: &ApprovalId, call: &ToolCall) -> Value {
     json!({
-        "id": ticket.to_string(),
+        "id": approval.to_string(),
         "reason": "tool_call",
-        "toolCallId": call_id(ticket.run, call),
+        "toolCallId": call_id(approval.run, call),
         "message": format!("Allow the call of {}?", call.tool),
         "responseSchema": {
             "type": "object",

@@ -1,21 +1,26 @@
-//! The protocols that stock front ends speak. Each reads its request into a [`transcript::Transcript`], and words
-//! what a [`narrator::Narrator`] tells of the run. None of them decides anything for the agent.
+//! The protocols that stock front ends speak. None of them decides anything for the agent.
+//!
+//! On the way in, [`messages::ClientMessages`] turns the messages that a client sends into a run's request. On the way
+//! out, a [`PartTranslator`] turns the run's updates into [`StreamPart`]s, and each protocol's [`PartEncoder`] writes them.
 
 mod ag_ui;
 mod ai_sdk;
+mod append_only;
 mod approval;
-mod narrator;
+mod messages;
 mod openai;
-mod transcript;
+mod part;
+mod translator;
 
 use axum::response::{IntoResponse, Response};
-use narrator::{Narrator, Part};
 pub(super) use openai::reword_problems;
+use part::{PartEncoder, StreamPart};
+use translator::PartTranslator;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{
     Problem, SharedState,
-    sse::{self, Encoder, Frames},
+    sse::{self, Frames, UpdateEncoder},
 };
 use crate::{
     domain::{RunId, ToolCall, Update},
@@ -29,32 +34,27 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().merge(openai::routes()).merge(ai_sdk::routes()).merge(ag_ui::routes())
 }
 
-/// One protocol's words for each part of a run.
-trait Dialect: Send + 'static {
-    /// Returns whether the stream goes on.
-    fn say(&mut self, part: Part, frames: &mut Frames) -> bool;
-}
-
-struct Telling<D> {
+struct PartStream<E> {
     run: RunId,
-    narrator: Narrator,
-    dialect: D,
+    translator: PartTranslator,
+    encoder: E,
 }
 
-impl<D: Dialect> Encoder for Telling<D> {
+impl<E: PartEncoder> UpdateEncoder for PartStream<E> {
     fn encode(&mut self, updates: Vec<(Cursor, Update)>, frames: &mut Frames) -> bool {
-        self.narrator.tell(updates).into_iter().all(|part| self.dialect.say(part, frames))
+        self.translator.translate(updates).into_iter().all(|part| self.encoder.encode(part, frames))
     }
 
     /// Every stock client takes a stream that merely closes for a success.
     fn cut_short(&mut self, frames: &mut Frames) {
-        self.dialect.say(Part::Failed(Problem::from(EngineError::Detached(self.run))), frames);
+        self.encoder.encode(StreamPart::Failed(Problem::from(EngineError::Detached(self.run))), frames);
     }
 }
 
-fn stream(reader: Reader, narrator: Narrator, dialect: impl Dialect) -> Response {
+fn stream(state: &SharedState, reader: Reader, translator: PartTranslator, encoder: impl PartEncoder) -> Response {
     let run = reader.run_id();
-    ([(RUN_ID_HEADER, run.to_string())], sse::stream(reader, Telling { run, narrator, dialect })).into_response()
+    let stream = sse::stream(reader, PartStream { run, translator, encoder }, state.heartbeat);
+    ([(RUN_ID_HEADER, run.to_string())], stream).into_response()
 }
 
 /// A call's own id is unique only within its run, and clients look calls up across the whole thread.
@@ -62,7 +62,7 @@ fn call_id(run: RunId, call: &ToolCall) -> String {
     format!("{}_{}", call.call_id, run.simple())
 }
 
-/// Ends a stream in OpenAI's manner, and gives [`Dialect::say`] its answer.
+/// Ends a stream as OpenAI does. Returns false, for [`PartEncoder::encode`] to pass on.
 fn done(frames: &mut Frames) -> bool {
     frames.bare("[DONE]");
     false

@@ -22,7 +22,8 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct ToolInfo {
+#[schema(as = ToolInfo)]
+struct ToolBody {
     name: String,
     description: String,
     /// A JSON Schema for the arguments.
@@ -34,16 +35,16 @@ struct ToolInfo {
 
 /// List the tools of the agents that the caller may use
 #[utoipa::path(get, path = "/api/tools", tag = "configuration", params(Paging),
-    responses((status = 200, description = "A page of tools", body = List<ToolInfo>)))]
+    responses((status = 200, description = "A page of tools", body = List<ToolBody>)))]
 async fn list_tools(
     State(state): State<SharedState>,
     owner: Owner,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<ToolInfo>>, Problem> {
+) -> Result<Json<List<ToolBody>>, Problem> {
     let snapshot = state.engine.snapshot();
     let mut seen = HashSet::new();
     let tools = snapshot.agents_of(&owner).flat_map(|agent| snapshot.tools_of(agent));
-    let tools = tools.filter(|tool| seen.insert(tool.spec.name.clone())).map(|tool| ToolInfo {
+    let tools = tools.filter(|tool| seen.insert(tool.spec.name.clone())).map(|tool| ToolBody {
         name: tool.about.name.clone(),
         description: tool.spec.description.clone(),
         parameters: tool.spec.parameters.clone(),
@@ -54,7 +55,8 @@ async fn list_tools(
 }
 
 #[derive(Serialize, ToSchema)]
-struct AgentInfo {
+#[schema(as = AgentInfo)]
+struct AgentBody {
     name: String,
     description: String,
     tools: Vec<Arc<str>>,
@@ -66,14 +68,14 @@ struct AgentInfo {
 
 /// List the agents that the caller may use
 #[utoipa::path(get, path = "/api/agents", tag = "configuration", params(Paging),
-    responses((status = 200, description = "A page of agents", body = List<AgentInfo>)))]
+    responses((status = 200, description = "A page of agents", body = List<AgentBody>)))]
 async fn list_agents(
     State(state): State<SharedState>,
     owner: Owner,
     Query(paging): Query<Paging>,
-) -> Result<Json<List<AgentInfo>>, Problem> {
+) -> Result<Json<List<AgentBody>>, Problem> {
     let snapshot = state.engine.snapshot();
-    let agents = snapshot.agents_of(&owner).map(|agent| AgentInfo {
+    let agents = snapshot.agents_of(&owner).map(|agent| AgentBody {
         name: agent.name.clone(),
         description: agent.description.clone(),
         tools: snapshot.tools_of(agent).iter().map(|tool| tool.spec.name.clone()).collect(),

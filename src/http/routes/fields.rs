@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    domain::{Mode, Owner, Reflection, RunRequest, headline},
+    domain::{Mode, Owner, Reflection, RunRequest, headline, json::replace_lone_surrogates},
     engine::{BadCursor, Cursor, Engine, Reader},
     http::{Problem, SharedState, extract},
 };
@@ -101,7 +101,7 @@ impl FromRequest<SharedState> for Start {
     }
 }
 
-/// What a stream route is asked: with a cursor it continues a run, and never starts one.
+/// A request to a stream route. With a cursor it continues a run, and never starts one.
 pub(super) enum StartOrResume {
     Start(Box<Start>),
     Resume(Cursor),
@@ -178,7 +178,7 @@ fn as_typed((name, value): (String, Value)) -> Result<(String, Value), Problem> 
     let value = match (name.as_str(), value) {
         ("tools", Value::String(names)) => names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
         ("max_steps", Value::String(text)) => text.trim().parse::<i64>().map_or(Value::String(text), Value::from),
-        ("output_schema", Value::String(text)) => serde_json::from_str(&text)
+        ("output_schema", Value::String(text)) => serde_json::from_slice(&replace_lone_surrogates(text.as_bytes()))
             .map_err(|error| Problem::invalid_field(format!("`output_schema` is not valid JSON: {error}.")))?,
         (_, value) => value,
     };

@@ -1,13 +1,20 @@
 //! `/metrics`, in Prometheus's text format.
 
-use std::{sync::OnceLock, time::Duration};
+use std::{convert::Infallible, sync::OnceLock, time::Duration};
 
-use axum::{extract::State, http::header, response::IntoResponse};
+use axum::{
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::{domain::Owner, http::SharedState};
+use crate::{
+    domain::Owner,
+    http::{Problem, SharedState},
+};
 
 const SECONDS: [f64; 14] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 180.0, 600.0];
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -17,11 +24,17 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
 }
 
 /// This process's metrics, for Prometheus
+///
+/// A JWT does not open them.
 #[utoipa::path(get, path = "/metrics", tag = "operations",
     responses((status = 200, description = "The text format", body = String, content_type = "text/plain")))]
-async fn read_metrics(State(state): State<SharedState>, _: Owner) -> impl IntoResponse {
+async fn read_metrics(State(state): State<SharedState>, owner: Owner) -> Result<impl IntoResponse, Problem> {
+    if matches!(owner, Owner::Jwt { .. }) {
+        let detail = "The metrics cover every caller, so they need a key from ERRAND_API_KEYS.";
+        return Err(Problem::new(StatusCode::FORBIDDEN, "key_required", detail));
+    }
     state.engine.measure().await;
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], recorder().render())
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], recorder().render()))
 }
 
 /// Installs it on the first call. A program that has a recorder of its own keeps it, and gets the metrics there.
@@ -37,7 +50,7 @@ pub fn recorder() -> &'static PrometheusHandle {
 }
 
 /// Sorts samples into their buckets. They would otherwise pile up where nobody scrapes.
-pub async fn keep_up() {
+pub async fn run_upkeep() -> Infallible {
     loop {
         tokio::time::sleep(UPKEEP_INTERVAL).await;
         recorder().run_upkeep();
@@ -58,7 +71,7 @@ fn describe() {
     describe_counter!("errand_model_calls_total", "Model calls of runs.");
     describe_counter!("errand_tokens_total", "Tokens of those calls. Cached tokens are among the input tokens.");
     describe_counter!("errand_cost_microdollars_total", "Their cost, where the provider reports it.");
-    describe_gauge!("errand_provider_up", "0 while a provider is failing or benched.");
+    describe_gauge!("errand_provider_up", "0 while a provider is failing or in its cooldown.");
     describe_counter!("errand_provider_failures_total", "Times that a provider was given up on.");
     describe_counter!("errand_tool_calls_total", "Tool calls. A rejected one names no tool.");
     describe_histogram!("errand_tool_duration_seconds", "The time that a tool ran.");

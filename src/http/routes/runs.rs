@@ -6,20 +6,20 @@ use axum::{
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 use uuid::Uuid;
 
 use super::fields::cursor;
 use crate::{
     app::RunFilter,
-    domain::{Decision, Owner, RunStatus, Update},
+    domain::{Decision, Owner, Run, RunStatus, Update},
     engine::{BadCursor, Cursor},
     http::{
         Problem, RunBody, SharedState,
         extract::{JsonBody, Path, Query},
-        page::{List, Paging},
+        page::Paging,
         sse,
     },
 };
@@ -46,24 +46,34 @@ struct RunsQuery {
     cursor: Option<String>,
 }
 
+// The schema of a `List<Run>` would hold a copy of `Run` that lacks `events_url`.
+#[derive(Serialize, ToSchema)]
+#[schema(as = List_Run)]
+struct RunList {
+    #[schema(value_type = Vec<Run>)]
+    items: Vec<RunBody>,
+    /// Null on the last page.
+    next_cursor: Option<String>,
+}
+
 /// List runs, newest first
 #[utoipa::path(get, path = "/api/runs", tag = "runs", params(RunsQuery),
-    responses((status = 200, description = "A page of runs", body = List<RunBody>)))]
+    responses((status = 200, description = "A page of runs", body = RunList)))]
 async fn list_runs(
     State(state): State<SharedState>,
     owner: Owner,
     Query(query): Query<RunsQuery>,
-) -> Result<Json<List<RunBody>>, Problem> {
+) -> Result<Json<RunList>, Problem> {
     let paging = Paging { limit: query.limit, cursor: query.cursor };
     let filter = RunFilter { conversation_id: query.conversation_id.as_deref(), status: query.status };
     let page = state.engine.runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
     let items = page.items.into_iter().map(|run| state.present(run)).collect();
-    Ok(Json(List { items, next_cursor: page.next.map(|run| run.to_string()) }))
+    Ok(Json(RunList { items, next_cursor: page.next.map(|run| run.to_string()) }))
 }
 
 /// Read a run
 #[utoipa::path(get, path = "/api/runs/{id}", tag = "runs", params(("id" = Uuid, Path)),
-    responses((status = 200, description = "The run", body = RunBody)))]
+    responses((status = 200, description = "The run", body = Run)))]
 async fn read_run(
     State(state): State<SharedState>,
     owner: Owner,
@@ -110,7 +120,7 @@ async fn run_events(
 
 /// Cancel a run
 #[utoipa::path(post, path = "/api/runs/{id}/cancel", tag = "runs", params(("id" = Uuid, Path)),
-    responses((status = 200, description = "The run, unchanged if it had already ended", body = RunBody)))]
+    responses((status = 200, description = "The run, unchanged if it had already ended", body = Run)))]
 async fn cancel_run(
     State(state): State<SharedState>,
     owner: Owner,
@@ -122,7 +132,7 @@ async fn cancel_run(
 /// Approve or deny a tool call
 #[utoipa::path(post, path = "/api/runs/{id}/approvals/{call_id}", tag = "runs",
     params(("id" = Uuid, Path), ("call_id" = String, Path)), request_body = Decision,
-    responses((status = 200, description = "The run, which goes on", body = RunBody)))]
+    responses((status = 200, description = "The run, which goes on", body = Run)))]
 async fn decide_approval(
     State(state): State<SharedState>,
     owner: Owner,

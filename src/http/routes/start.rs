@@ -10,8 +10,8 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::fields::{RunFields, Start, StartOrResume};
 use crate::{
-    domain::{Owner, RunStatus, Update},
-    http::{Problem, RunBody, SharedState, sse},
+    domain::{Owner, Run, RunStatus, Update},
+    http::{Problem, SharedState, sse},
 };
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
@@ -25,7 +25,7 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
 
 /// Ask the model alone, without tools
 #[utoipa::path(method(get, post), path = "/api/llm/ask", tag = "start", params(RunFields), request_body = RunFields,
-    responses((status = 200, description = "The finished run", body = RunBody)))]
+    responses((status = 200, description = "The finished run", body = Run)))]
 async fn ask(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
     wait(&state, &owner, start.model_only()).await
 }
@@ -40,8 +40,8 @@ async fn stream_llm(State(state): State<SharedState>, owner: Owner, asked: Start
 /// Run the agent and wait for its answer
 #[utoipa::path(post, path = "/api/agent/call_agent", tag = "start", params(RunFields), request_body = RunFields,
     responses(
-        (status = 200, description = "The finished run", body = RunBody),
-        (status = 202, description = "The run is waiting for an approval", body = RunBody),
+        (status = 200, description = "The finished run", body = Run),
+        (status = 202, description = "The run is waiting for an approval", body = Run),
     ))]
 async fn call_agent(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
     wait(&state, &owner, start).await
@@ -60,7 +60,7 @@ async fn stream_agent(
 
 /// Run the agent in the background
 #[utoipa::path(post, path = "/api/runs", tag = "start", params(RunFields), request_body = RunFields,
-    responses((status = 202, description = "The run is stored", body = RunBody)))]
+    responses((status = 202, description = "The run is stored", body = Run)))]
 async fn start_run(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
     let run = start.run(&state.engine, &owner).await?.run();
     let location = [(header::LOCATION, format!("runs/{}", run.run_id))];

@@ -20,13 +20,15 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use super::base_path;
 use crate::http::{SharedState, body::BodyLimits, router};
 
 /// A burst of a thousand streams must not overflow the queue of new connections.
 const BACKLOG: u32 = 4096;
 /// The request line and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// Beyond one for each stream. Half of them serve only one prompt request each, so a cancel always finds a place.
+/// Connections beyond one for each stream. The last half of them serve one request each, which must arrive quickly,
+/// so that a cancel always gets through.
 const SPARE_CONNECTIONS: usize = 2000;
 const CROWDED_HEAD_TIMEOUT: Duration = Duration::from_secs(2);
 /// Closing on a client that is still sending would reset the connection before it has read its refusal.
@@ -35,7 +37,7 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
     socket.set_reuseaddr(true)?;
-    // Connections inherit it: a client that has stopped reading, or vanished, loses its place after a minute.
+    // Connections inherit it: a client that has stopped reading, or vanished, is disconnected after a minute.
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_secs(60)))?;
     socket.bind(address)?;
@@ -64,14 +66,15 @@ impl Connections {
         })
     }
 
-    pub async fn accept(self: Arc<Self>, mut listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(self.state.engine.capacity().max_readers + SPARE_CONNECTIONS));
-        while let Ok(place) = places.clone().acquire_owned().await {
+    pub async fn accept(self: &Arc<Self>, mut listener: TcpListener) -> Infallible {
+        let permits = Arc::new(Semaphore::new(self.state.engine.capacity().max_readers + SPARE_CONNECTIONS));
+        loop {
+            let permit = permits.clone().acquire_owned().await.expect("the semaphore is never closed");
             let (stream, _) = Listener::accept(&mut listener).await;
-            let (this, is_crowded) = (self.clone(), places.available_permits() < SPARE_CONNECTIONS / 2);
+            let (this, is_crowded) = (self.clone(), permits.available_permits() < SPARE_CONNECTIONS / 2);
             self.open.spawn(async move {
                 this.serve(stream, is_crowded).await;
-                drop(place);
+                drop(permit);
             });
         }
     }
@@ -86,7 +89,7 @@ impl Connections {
     async fn serve(&self, mut stream: TcpStream, is_crowded: bool) {
         stream.set_nodelay(true).ok();
         let service = service_fn(|mut request: Request<Incoming>| {
-            if let Some(redirect) = self.state.base_path.strip(request.uri_mut()) {
+            if let Some(redirect) = base_path::strip(&self.state.base_path, request.uri_mut()) {
                 return Either::Left(ready(Ok::<_, Infallible>(redirect)));
             }
             request.extensions_mut().insert(self.bodies.clone());

@@ -66,6 +66,19 @@ pub fn calculates(expression: &str) -> [(&'static str, Value); 1] {
     [("calculator", json!({"expression": expression}))]
 }
 
+/// With every result reviewed: calculates, answers "It is 41.", and is sent back to answer "It is 42.".
+pub async fn revising_once() -> Provider {
+    Provider::scripted([
+        calls_all(calculates("6*7")),
+        reviews("pass", ""),
+        says("It is 41.").paced(std::time::Duration::from_millis(10)),
+        reviews("revise", "Look again"),
+        says("It is 42."),
+        reviews("pass", ""),
+    ])
+    .await
+}
+
 pub fn refund_of(order: &str) -> (&'static str, Value) {
     ("refund", json!({"order": order}))
 }

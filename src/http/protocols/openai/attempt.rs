@@ -20,21 +20,21 @@ const ATTEMPT_HEADER: &str = "x-stainless-retry-count";
 /// They give up on an attempt after ten minutes.
 const RETRY_WINDOW: Duration = Duration::from_secs(15 * 60);
 
-/// Cancels its run when dropped, unless that has ended.
-pub(super) struct Line {
+/// Cancels its run when dropped, unless it was disarmed because the run has ended.
+pub(super) struct CancelOnDrop {
     engine: Engine,
     owner: Owner,
     run: Option<RunId>,
     runtime: Handle,
 }
 
-impl Line {
-    pub fn run_has_ended(&mut self) {
+impl CancelOnDrop {
+    pub fn disarm(&mut self) {
         self.run = None;
     }
 }
 
-impl Drop for Line {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         let Some(run) = self.run else { return };
         let (engine, owner) = (self.engine.clone(), self.owner.clone());
@@ -51,19 +51,20 @@ pub(super) async fn start(
     owner: &Owner,
     request: RunRequest,
     headers: &HeaderMap,
-) -> Result<(Reader, Line), Problem> {
+) -> Result<(Reader, CancelOnDrop), Problem> {
     let is_retry = headers.get(ATTEMPT_HEADER).map(|number| number != "0");
-    let mut line = Line { engine: engine.clone(), owner: owner.clone(), run: None, runtime: Handle::current() };
+    let mut guard =
+        CancelOnDrop { engine: engine.clone(), owner: owner.clone(), run: None, runtime: Handle::current() };
     // A task of its own, so that a caller who hangs up while the run is being stored still cancels it.
     let starting = async move {
         let reader = match is_retry {
-            Some(is_retry) => for_sdk(&line.engine, &line.owner, request, is_retry).await?,
-            None => line.engine.start(&line.owner, request).await?,
+            Some(is_retry) => for_sdk(&guard.engine, &guard.owner, request, is_retry).await?,
+            None => guard.engine.start(&guard.owner, request).await?,
         };
-        line.run = Some(reader.run_id());
-        Ok((reader, line))
+        guard.run = Some(reader.run_id());
+        Ok((reader, guard))
     };
-    tokio::spawn(starting.in_current_span()).await.unwrap_or_else(|_| Err(EngineError::Draining.into()))
+    tokio::spawn(starting.in_current_span()).await.unwrap_or_else(|_| Err(Problem::internal()))
 }
 
 /// After a timeout or a lost connection no reply could forbid the retry, so it is matched to the attempt before it.

@@ -3,7 +3,7 @@
 use axum::{
     Json,
     extract::Request,
-    http::{HeaderValue, header},
+    http::{HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -46,6 +46,10 @@ impl From<Problem> for OpenAiError {
         };
         Self { error: Details { message: detail, r#type, param: None, code, run_id, attempts } }
     }
+}
+
+pub(super) fn cancelled(run: RunId) -> Problem {
+    Problem::new(StatusCode::CONFLICT, "run_cancelled", "The run was cancelled.").of_run(run)
 }
 
 /// A layer outside all others, so that their refusals are reworded too.

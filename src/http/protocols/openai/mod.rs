@@ -1,6 +1,7 @@
 //! Each agent as a model behind OpenAI's Chat Completions.
 
 mod attempt;
+mod auxiliary;
 mod chunks;
 mod error;
 mod reply;
@@ -9,22 +10,25 @@ mod request;
 use axum::{
     Json,
     extract::State,
-    http::{HeaderMap, StatusCode},
+    http::HeaderMap,
     response::{IntoResponse, Response},
 };
-use chunks::{Chunks, Holding};
-use error::OpenAiError;
+use chunks::ChunkEncoder;
 pub(in crate::http) use error::reword_problems;
-use reply::{ChatCompletion, Heading};
+use error::{OpenAiError, cancelled};
+use reply::{ChatCompletion, CompletionHeader};
 use request::ChatCompletionRequest;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Narrator, Part, RUN_ID_HEADER};
+use super::{
+    PartTranslator, RUN_ID_HEADER, StreamPart,
+    append_only::{AppendOnly, Buffering},
+};
 use crate::{
     config::AgentSettings,
-    domain::{Owner, RunId},
+    domain::Owner,
     engine::{EngineError, Reader},
     http::{
         Problem, SharedState,
@@ -52,46 +56,50 @@ async fn chat_completions(
 ) -> Result<Response, Problem> {
     let agent = &find_agent(&state, &owner, asked.model.as_deref())?;
     let request = asked.to_run(agent, &headers)?;
-    let holding = Holding::of(agent, &request);
-    let (reader, mut line) = attempt::start(&state.engine, &owner, request, &headers).await?;
+    let has_schema = request.output_schema.is_some();
+    let (reader, mut guard) = attempt::start(&state.engine, &owner, request, &headers).await?;
     let run = reader.run();
-    let (heading, narrator) = (Heading::new(&run, agent), Narrator::joining(&run));
+    let (header, translator) = (CompletionHeader::new(&run, agent), PartTranslator::new(&run));
     if asked.stream == Some(true) {
-        return Ok(super::stream(reader, narrator, Chunks::new(heading, holding, asked.wants_usage(), line)));
+        let buffering =
+            if has_schema { Buffering::AllButOutput } else { Buffering::for_reviews(agent.reflection, &run) };
+        let encoder = AppendOnly::new(ChunkEncoder::new(header, asked.wants_usage(), guard), run.run_id, buffering);
+        return Ok(super::stream(&state, reader, translator, encoder));
     }
     reader.until_stopped().await?;
-    line.run_has_ended();
-    let completion = complete(reader, narrator, heading).await?;
+    guard.disarm();
+    let completion = complete(reader, translator, header).await?;
     Ok(([(RUN_ID_HEADER, run.run_id.to_string())], Json(completion)).into_response())
 }
 
 /// For a run that has ended, so that one read gives all of it.
-async fn complete(mut reader: Reader, mut narrator: Narrator, heading: Heading) -> Result<ChatCompletion, Problem> {
-    let mut progress = reply::Progress::default();
+async fn complete(
+    mut reader: Reader,
+    mut translator: PartTranslator,
+    header: CompletionHeader,
+) -> Result<ChatCompletion, Problem> {
+    let mut writer = reply::ReasoningWriter::default();
     let mut reasoning = String::new();
-    for part in narrator.tell(reader.next().await.unwrap_or_default()) {
+    for part in translator.translate(reader.next().await.unwrap_or_default()) {
         match part {
-            Part::Completed(run) => return Ok(ChatCompletion::new(heading, &run, reasoning)),
-            Part::Cancelled => return Err(cancelled(reader.run_id())),
-            Part::Failed(problem) => return Err(problem),
-            other => reasoning.extend(progress.describe(&other)),
+            StreamPart::Completed(run) => return Ok(ChatCompletion::new(header, &run, reasoning)),
+            StreamPart::Cancelled => return Err(cancelled(reader.run_id())),
+            StreamPart::Failed(problem) => return Err(problem),
+            other => reasoning.extend(writer.describe(&other)),
         }
     }
     Err(EngineError::Detached(reader.run_id()).into())
 }
 
-fn cancelled(run: RunId) -> Problem {
-    Problem::new(StatusCode::CONFLICT, "run_cancelled", "The run was cancelled.").of_run(run)
-}
-
 #[derive(Serialize, ToSchema)]
 struct ModelList {
     object: &'static str,
-    data: Vec<Model>,
+    data: Vec<ModelBody>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Model {
+#[schema(as = Model)]
+struct ModelBody {
     /// The agent's name.
     id: String,
     object: &'static str,
@@ -99,7 +107,7 @@ struct Model {
     owned_by: &'static str,
 }
 
-impl Model {
+impl ModelBody {
     fn of(agent: &AgentSettings) -> Self {
         Self { id: agent.name.clone(), object: "model", created: 0, owned_by: "errand" }
     }
@@ -112,22 +120,22 @@ impl Model {
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
 async fn list_models(State(state): State<SharedState>, owner: Owner) -> Json<ModelList> {
-    let data = state.engine.snapshot().agents_of(&owner).map(|agent| Model::of(agent)).collect();
+    let data = state.engine.snapshot().agents_of(&owner).map(|agent| ModelBody::of(agent)).collect();
     Json(ModelList { object: "list", data })
 }
 
 /// Read one agent as an OpenAI model
 #[utoipa::path(get, path = "/v1/models/{id}", tag = "protocols", params(("id" = String, Path)),
     responses(
-        (status = 200, description = "The model", body = Model),
+        (status = 200, description = "The model", body = ModelBody),
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
 async fn read_model(
     State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
-) -> Result<Json<Model>, Problem> {
-    find_agent(&state, &owner, Some(&id)).map(|agent| Json(Model::of(&agent)))
+) -> Result<Json<ModelBody>, Problem> {
+    find_agent(&state, &owner, Some(&id)).map(|agent| Json(ModelBody::of(&agent)))
 }
 
 fn find_agent(

@@ -7,14 +7,14 @@ use utoipa::ToSchema;
 use crate::{
     config::AgentSettings,
     domain::{CallStatus, Run, RunId, StopReason, Usage, headline},
-    http::protocols::Part,
+    http::protocols::{StreamPart, part::final_text},
 };
 
 const MAX_LINE_CHARS: usize = 200;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = ChatCompletionHeading)]
-pub(super) struct Heading {
+pub(super) struct CompletionHeader {
     #[serde(skip)]
     pub run: RunId,
     /// `chatcmpl-` and the run's id.
@@ -23,7 +23,7 @@ pub(super) struct Heading {
     model: String,
 }
 
-impl Heading {
+impl CompletionHeader {
     pub fn new(run: &Run, agent: &AgentSettings) -> Self {
         Self {
             run: run.run_id,
@@ -37,23 +37,23 @@ impl Heading {
 #[derive(Serialize, ToSchema)]
 pub(super) struct ChatCompletion {
     #[serde(flatten)]
-    heading: Heading,
+    header: CompletionHeader,
     object: &'static str,
     #[schema(inline)]
-    choices: Vec<Choice>,
+    choices: Vec<CompletionChoice>,
     usage: CompletionUsage,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Choice {
+struct CompletionChoice {
     index: u32,
     #[schema(inline)]
-    message: Answer,
+    message: AssistantMessage,
     finish_reason: &'static str,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Answer {
+struct AssistantMessage {
     role: &'static str,
     content: String,
     /// The plan, the tool calls and the model's thoughts.
@@ -62,10 +62,10 @@ struct Answer {
 }
 
 impl ChatCompletion {
-    pub fn new(heading: Heading, run: &Run, reasoning_content: String) -> Self {
-        let message = Answer { role: "assistant", content: content(run), reasoning_content };
-        let choices = vec![Choice { index: 0, message, finish_reason: finish_reason(run) }];
-        Self { heading, object: "chat.completion", choices, usage: run.usage.into() }
+    pub fn new(header: CompletionHeader, run: &Run, reasoning_content: String) -> Self {
+        let message = AssistantMessage { role: "assistant", content: final_text(run), reasoning_content };
+        let choices = vec![CompletionChoice { index: 0, message, finish_reason: finish_reason(run) }];
+        Self { header, object: "chat.completion", choices, usage: run.usage.into() }
     }
 }
 
@@ -83,11 +83,6 @@ impl From<Usage> for CompletionUsage {
     }
 }
 
-/// With a `response_format` it is the bare JSON, even if the model wrote it in a fence.
-pub(super) fn content(run: &Run) -> String {
-    run.output.as_ref().map_or_else(|| run.answer.as_deref().unwrap_or_default().to_owned(), ToString::to_string)
-}
-
 /// An answer that was written at a limit is still whole, and SDKs refuse to parse one that ends in `length`.
 pub(super) fn finish_reason(run: &Run) -> &'static str {
     match run.stop_reason {
@@ -97,25 +92,25 @@ pub(super) fn finish_reason(run: &Run) -> &'static str {
     }
 }
 
-/// Words a run's work for `reasoning_content`. In `tool_calls`, Open WebUI would try to run the tools itself.
+/// Describes a run's work in `reasoning_content`. In `tool_calls`, Open WebUI would try to run the tools itself.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct ReasoningWriter {
     plans: usize,
 }
 
-impl Progress {
-    pub fn describe(&mut self, part: &Part) -> Option<String> {
+impl ReasoningWriter {
+    pub fn describe(&mut self, part: &StreamPart) -> Option<String> {
         let line = |text: String| headline(&text, MAX_LINE_CHARS);
         let paragraph = match part {
-            Part::Thought(text) => text.to_string(),
-            Part::ProviderFailed(failure) => format!("{} failed ({}).", failure.provider, failure.kind),
-            Part::Plan { number, plan } if *number > self.plans && !plan.is_only_calls() => {
+            StreamPart::Thought(text) => text.to_string(),
+            StreamPart::ProviderFailed(failure) => format!("{} failed ({}).", failure.provider, failure.kind),
+            StreamPart::Plan { number, plan } if *number > self.plans && !plan.is_only_calls() => {
                 self.plans = *number;
                 let steps = plan.steps.iter().map(|step| line(format!("{}. {}", step.id, step.description)));
                 [line(format!("Plan: {}", plan.goal))].into_iter().chain(steps).collect::<Vec<_>>().join("\n")
             }
-            Part::Call(call) => line(format!("Calling {} {}", call.tool, json!(call.arguments))),
-            Part::Result(call) => {
+            StreamPart::Call(call) => line(format!("Calling {} {}", call.tool, json!(call.arguments))),
+            StreamPart::Result(call) => {
                 let outcome = if call.status == CallStatus::Ok { "gave".into() } else { format!("({})", call.status) };
                 line(format!("{} {outcome}: {}", call.tool, call.output.as_deref().unwrap_or_default()))
             }

@@ -7,30 +7,37 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
+use super::auxiliary;
 use crate::{
     config::AgentSettings,
     domain::RunRequest,
-    http::{Problem, protocols::transcript::Transcript},
+    http::{Problem, protocols::messages::ClientMessages},
 };
 
-/// Other fields, such as `temperature` and `max_tokens`, are accepted and ignored.
+/// Other fields, such as `temperature` and `tools`, are accepted and ignored.
 #[derive(Deserialize, ToSchema)]
 pub(super) struct ChatCompletionRequest {
     /// An agent's name. Left out, it is `default`.
     pub model: Option<String>,
-    /// Text only, ending with the user's message.
+    /// Ending with the user's message.
     messages: Vec<CompletionMessage>,
     pub stream: Option<bool>,
     #[schema(inline)]
     stream_options: Option<StreamOptions>,
     #[schema(inline)]
     response_format: Option<ResponseFormat>,
-    /// Refused unless it is empty or `tool_choice` is `none`: the agent runs its own tools.
-    tools: Option<Vec<Value>>,
-    /// As `tools`.
-    functions: Option<Vec<Value>>,
+    /// Refused if it demands a call. The client's `tools` are never called: the agent has its own.
     #[serde(default)]
     tool_choice: Value,
+    /// As `tool_choice`.
+    #[serde(default)]
+    function_call: Value,
+    /// Not enforced. A tiny limit marks a request for a title or the like.
+    #[serde(default)]
+    max_tokens: Value,
+    /// As `max_tokens`.
+    #[serde(default)]
+    max_completion_tokens: Value,
     #[schema(minimum = 1, maximum = 1)]
     n: Option<u32>,
     /// Refused if true.
@@ -41,8 +48,9 @@ pub(super) struct ChatCompletionRequest {
 
 #[derive(Deserialize, ToSchema)]
 struct CompletionMessage {
+    #[serde(default)]
     role: String,
-    /// A string, or a list of text parts.
+    /// A string, or a list of parts. The model is told of those that are not text.
     #[serde(default)]
     content: Value,
 }
@@ -69,10 +77,10 @@ impl ChatCompletionRequest {
     }
 
     pub fn to_run(&self, agent: &AgentSettings, headers: &HeaderMap) -> Result<RunRequest, Problem> {
-        if let Some(detail) = self.beyond_us() {
+        if let Some(detail) = self.unsupported() {
             return Err(Problem::invalid_field(detail));
         }
-        let request = Transcript::read(self.messages.iter().map(|it| (&*it.role, &it.content)))?.into_request()?;
+        let request = ClientMessages::read(self.messages.iter().map(|it| (&*it.role, &it.content))).into_request()?;
         let schema = match &self.response_format {
             None | Some(ResponseFormat::Text) => None,
             Some(ResponseFormat::JsonObject) => Some(json!({"type": "object"})),
@@ -81,18 +89,18 @@ impl ChatCompletionRequest {
         Ok(RunRequest {
             agent: Some(agent.name.clone()),
             output_schema: schema.map(Arc::new),
-            model_only: is_chore(request.user_input.text(), headers),
+            model_only: auxiliary::is_declared(&request, headers),
+            read_only: auxiliary::is_likely(&request, self.max_completion_tokens.as_u64().or(self.max_tokens.as_u64())),
             unattended: true,
             ..request
         })
     }
 
-    fn beyond_us(&self) -> Option<&'static str> {
-        let has_tools = self.tools.iter().chain(&self.functions).any(|tools| !tools.is_empty());
-        if has_tools && self.tool_choice != "none" {
-            Some(
-                "`tools` of the client cannot be called: the agent runs its own. Remove them, or add them to errand.toml.",
-            )
+    fn unsupported(&self) -> Option<&'static str> {
+        let demands_call =
+            |choice: &Value| choice == "required" || (choice.is_object() && choice["allowed_tools"]["mode"] != "auto");
+        if demands_call(&self.tool_choice) || demands_call(&self.function_call) {
+            Some("`tool_choice` cannot demand a call: the agent runs its own tools, and never the client's. Use auto.")
         } else if self.n.is_some_and(|n| n != 1) {
             Some("`n` must be 1: a run has one answer.")
         } else if self.logprobs == Some(true) {
@@ -103,11 +111,4 @@ impl ChatCompletionRequest {
             None
         }
     }
-}
-
-/// Whether a front end is asking for a title, tags or follow-ups. Such a prompt quotes the chat, and an agent
-/// would act on the user's request again. Open WebUI's are known by their template, with no header set up.
-fn is_chore(prompt: &str, headers: &HeaderMap) -> bool {
-    headers.get("x-errand-task").is_some_and(|task| !task.is_empty())
-        || (prompt.trim_start().starts_with("### Task:") && prompt.contains("</chat_history>"))
 }

@@ -13,7 +13,7 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::http::{Problem, SharedState, auth::USER_HEADER, problem::PROBLEM_JSON};
+use crate::http::{Problem, RunBody, SharedState, auth::USER_HEADER, problem::PROBLEM_JSON};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "Errand", license(name = "MIT")), components(schemas(Problem)))]
@@ -28,7 +28,7 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
     responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
 async fn openapi(State(state): State<SharedState>) -> Json<OpenApi> {
     let mut document = document();
-    document.servers = (!state.base_path.is_root()).then(|| vec![Server::new(state.base_path.to_string())]);
+    document.servers = (!state.base_path.is_empty()).then(|| vec![Server::new(&state.base_path)]);
     Json(document)
 }
 
@@ -36,7 +36,9 @@ pub fn document() -> OpenApi {
     let mut document = Base::openapi().merge_from(super::routes().into_openapi());
     let bearer = HttpBuilder::new().scheme(HttpAuthScheme::Bearer);
     let bearer = bearer.description(Some("An API key or a JWT. A service that has neither set up asks for none."));
-    document.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
+    let components = document.components.get_or_insert_default();
+    RunBody::document(components);
+    components.add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
     document.security = Some(vec![SecurityRequirement::new("bearer", [""; 0])]);
     for item in document.paths.paths.values_mut() {
         if let (Some(get), Some(post)) = (&mut item.get, &post_id(&item.post))
@@ -58,7 +60,7 @@ fn complete(operation: &mut Operation) {
     let responses = &mut operation.responses.responses;
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let problem =
-        ResponseBuilder::new().description("What went wrong, and how to mend it").content(PROBLEM_JSON, problem);
+        ResponseBuilder::new().description("What went wrong, and how to fix it").content(PROBLEM_JSON, problem);
     responses.entry("default".into()).or_insert(problem.into());
 
     if let Some(RefOr::T(ok)) = responses.get_mut("200")
