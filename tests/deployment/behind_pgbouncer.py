@@ -8,8 +8,8 @@ import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from harness import ANSWER, PATIENCE, Model, Service, client, free_port
-from postgres import SERVER, Database
+from harness import ANSWER, Model, Service, client, free_port
+from postgres import SERVER, Database, run
 
 PGBOUNCER = os.environ.get("PGBOUNCER", "pgbouncer")
 VERSION = tuple(map(int, re.findall(r"\d+", subprocess.check_output([PGBOUNCER, "--version"], text=True))[:2]))
@@ -31,7 +31,7 @@ async def pgbouncer(*settings):
         user = ["--user", "nobody"] if os.getuid() == 0 else []
         process = await asyncio.create_subprocess_exec(PGBOUNCER, "--quiet", *user, f"{folder}/pgbouncer.ini")
         try:
-            while subprocess.run(["pg_isready", "--quiet", "--dbname", database.url(port)]).returncode:
+            while (await run("pg_isready", "--dbname", database.url(port)))[0] != 0:
                 assert process.returncode is None, "PgBouncer did not start"
                 await asyncio.sleep(0.05)
             yield database, port
@@ -74,9 +74,8 @@ async def is_refused(*settings):
         for _ in range(2):
             service = Service(Model(), DATABASE_URL=database.url(port))
             with service.folder as folder:
-                options = {"cwd": folder, "env": service.settings, "capture_output": True, "text": True}
-                ran = subprocess.run(service.command, timeout=PATIENCE, **options)
-            assert ran.returncode == 1 and "transaction mode" in ran.stderr and "PgBouncer 1.21" in ran.stderr, ran
+                code, output = await run(*service.command, cwd=folder, env=service.settings)
+            assert code == 1 and "transaction mode" in output and "PgBouncer 1.21" in output, output
         assert await database.query("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == "0"
     print(f"PgBouncer {VERSION} is refused with {settings}.")
 

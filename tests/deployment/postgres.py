@@ -3,11 +3,19 @@
 import asyncio
 import os
 import secrets
+from subprocess import PIPE, STDOUT
 from urllib.parse import urlsplit
 
 from harness import PATIENCE
 
 SERVER = urlsplit(os.environ["ERRAND_TEST_POSTGRES"])
+
+
+async def run(*command, **options):
+    """Gives a command's exit code and all of its output."""
+    process = await asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=STDOUT, **options)
+    output, _ = await asyncio.wait_for(process.communicate(), PATIENCE)
+    return process.returncode, output.decode().strip()
 
 
 class Database:
@@ -24,11 +32,9 @@ class Database:
         return f"postgres://{SERVER.username}@127.0.0.1:{port}/{self.name}?sslmode=disable"
 
     async def query(self, statements, port=SERVER.port):
-        command = ["psql", "--no-psqlrc", "-qtA", "-v", "ON_ERROR_STOP=1", "-c", statements, self.url(port)]
-        psql = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-        output, _ = await psql.communicate()
-        assert psql.returncode == 0, statements
-        return output.decode().strip()
+        code, output = await run("psql", "--no-psqlrc", "-qtA", "-c", statements, self.url(port))
+        assert code == 0, output
+        return output
 
     async def until(self, condition):
         async with asyncio.timeout(PATIENCE):
