@@ -11,6 +11,9 @@ x-replica: &replica
     DATABASE_URL: postgres://errand@postgres/errand
     # Apart from the URL, where some characters would need escaping.
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env, for instance from `openssl rand -hex 32`}
+  volumes:
+    # For errand.toml, if there is one. Docker would make a folder in place of a single file that is missing.
+    - .:/project:ro
   depends_on:
     postgres:
       condition: service_healthy
