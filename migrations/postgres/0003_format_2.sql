@@ -1,2 +1,45 @@
 -- As JSON, for a message that has a file among its parts. `content` then holds its text.
 ALTER TABLE messages ADD COLUMN parts TEXT;
+
+CREATE TABLE files (
+    id           UUID PRIMARY KEY,
+    owner        TEXT NOT NULL,
+    conversation BIGINT REFERENCES conversations ON DELETE CASCADE,
+    run          UUID, -- the run whose tool made it
+    name         TEXT NOT NULL,
+    media_type   TEXT NOT NULL,
+    created_at   BIGINT NOT NULL,
+    bytes        BYTEA NOT NULL
+);
+CREATE INDEX files_by_conversation ON files (conversation);
+
+-- The name is the one that `FileRef::picture` gives.
+INSERT INTO files (id, owner, conversation, run, name, media_type, created_at, bytes)
+SELECT a.id, r.owner, r.conversation, r.id,
+       'picture-' || right(CAST(a.id AS TEXT), 8) || '.' || substr(a.media_type, strpos(a.media_type, '/') + 1),
+       a.media_type, c.updated_at, a.bytes
+FROM artifacts a JOIN runs r ON r.id = a.run JOIN conversations c ON c.id = r.conversation;
+DROP TABLE artifacts;
+
+CREATE TABLE jobs (
+    key          TEXT PRIMARY KEY,
+    owner        TEXT NOT NULL,
+    conversation BIGINT REFERENCES conversations ON DELETE CASCADE,
+    body         TEXT NOT NULL,
+    due_at       BIGINT NOT NULL,           -- by the database's clock
+    requests     BIGINT NOT NULL DEFAULT 1, -- raised whenever it is asked for again
+    requested_by UUID NOT NULL,             -- the worker that asked last
+    attempts     BIGINT NOT NULL DEFAULT 0,
+    worker       UUID                       -- who runs it, for as long as its lease lasts
+);
+CREATE INDEX jobs_by_due_time ON jobs (due_at);
+CREATE INDEX jobs_by_conversation ON jobs (conversation);
+
+-- A summary is a job, and whoever has claimed that is the summarizer.
+ALTER TABLE memories DROP COLUMN worker;
+
+-- A decision is one kind of resolution. Quotes inside its reason are escaped, so only keys can match.
+UPDATE inbox SET body = replace(
+    replace(body, '{"decision":{"call_id":', '{"resolve":{"call_id":'), ',"decision":{', ',"resolution":{"decision":{'
+) || '}'
+WHERE subject LIKE 'decision %';

@@ -60,6 +60,7 @@ impl Walk<'_> {
         for (index, call) in self.state.calls.iter().enumerate() {
             match call.phase {
                 Phase::Done { .. } => {}
+                Phase::Resolved(Resolution::Result(ref result)) => return end(call, CallResult::clone(result)),
                 Phase::Started if urgent => return end(call, unknown_outcome("The run was stopped during the call.")),
                 // Letting it finish is better than never learning what it did.
                 Phase::Started => self.work.push(Work::RunTool(index)),
@@ -84,7 +85,7 @@ impl Walk<'_> {
             return Break(Event::StepFinished {
                 step: step.spec.id,
                 status,
-                result: planned.map(|it| it.output.clone()),
+                result: planned.map(|it| it.output.text().clone()),
             });
         }
         match halt {
@@ -100,10 +101,7 @@ impl Walk<'_> {
         let last = &self.state.last_answer;
         match self.state.lead.answer().or(last.answer()) {
             Some(turn) => self.conclude(&turn.reply.text, reason),
-            None if last.turns.is_empty() && last.failure.is_none() => {
-                self.work.push(Work::AskModel(Task::LastAnswer));
-                Continue(())
-            }
+            None if last.turns.is_empty() && last.failure.is_none() => self.perform(Work::AskModel(Task::LastAnswer)),
             None => self.conclude(&format!("I could not finish. {}", limit_reached(reason)).into(), reason),
         }
     }
@@ -131,10 +129,7 @@ impl Walk<'_> {
                 Task::Output,
                 format!("That does not satisfy the schema: {problem}. Reply with the corrected JSON."),
             ),
-            (Err(_), None) => {
-                self.work.push(Work::AskModel(Task::Output));
-                Continue(())
-            }
+            (Err(_), None) => self.perform(Work::AskModel(Task::Output)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! What a run is given to work with. It is settled when a driver takes the run up.
+//! What a run is given to work with. It is settled when a driver claims the run.
 
 use std::sync::Arc;
 
@@ -11,10 +11,11 @@ use crate::{
     tools::{Registered, Registry},
 };
 
+#[derive(Clone)]
 pub struct RunContext {
     pub agent: Arc<AgentSettings>,
     pub request: Arc<RunRequest>,
-    pub past: Context,
+    pub past: Arc<Context>,
     pub timezone: TimeZone,
     pub(super) now: Timestamp,
     pub(super) mode: Mode,
@@ -23,6 +24,8 @@ pub struct RunContext {
     /// How much of earlier results one message may quote. Such a message is never trimmed, so it has to fit.
     pub(super) evidence_bytes: usize,
     tools: Vec<Arc<Registered>>,
+    /// Tools that were missing and have been waited for.
+    awaited: Vec<Arc<str>>,
 }
 
 impl RunContext {
@@ -34,14 +37,7 @@ impl RunContext {
         now: Timestamp,
         context_tokens: usize,
     ) -> Self {
-        let mut tools = if request.model_only { Vec::new() } else { registry.select(&agent.tools) };
-        tools.retain(|tool| {
-            let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
-            // A request that brings its own history has nothing stored to recall.
-            let useless = request.history.is_some() && tool.about.reads_history;
-            let barred = (request.read_only && tool.spec.has_effects) || (request.unattended && tool.about.approval);
-            asked_for && !useless && !barred
-        });
+        let tools = offered(&agent, &request, registry);
         let (mode, reflection) = match request.model_only {
             true => (Mode::React, Reflection::Off),
             false => (request.mode.unwrap_or(agent.mode), request.reflection.unwrap_or(agent.reflection)),
@@ -49,7 +45,29 @@ impl RunContext {
         let timezone =
             request.timezone.as_ref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(TimeZone::system);
         let max_steps = request.max_steps.unwrap_or(agent.max_steps) as usize;
-        Self { agent, request, past, timezone, now, mode, reflection, max_steps, evidence_bytes: context_tokens, tools }
+        Self {
+            agent,
+            request,
+            past: past.into(),
+            timezone,
+            now,
+            mode,
+            reflection,
+            max_steps,
+            evidence_bytes: context_tokens,
+            tools,
+            awaited: Vec::new(),
+        }
+    }
+
+    /// The same run after a wait for `tool`, with the tools that there are now.
+    pub fn after_waiting_for(&self, tool: Arc<str>, registry: &Registry) -> Self {
+        let awaited = self.awaited.iter().cloned().chain([tool]).collect();
+        Self { tools: offered(&self.agent, &self.request, registry), awaited, ..self.clone() }
+    }
+
+    pub(super) fn may_yet_get(&self, tool: &Arc<str>) -> bool {
+        self.tool(tool).is_none() && !self.awaited.contains(tool)
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Registered>> {
@@ -63,4 +81,15 @@ impl RunContext {
     pub(super) fn requires_tool(&self) -> bool {
         self.agent.require_tool && !self.tools.is_empty()
     }
+}
+
+fn offered(agent: &AgentSettings, request: &RunRequest, registry: &Registry) -> Vec<Arc<Registered>> {
+    let mut tools = if request.model_only { Vec::new() } else { registry.select(&agent.tools) };
+    tools.retain(|tool| {
+        let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
+        let useless = request.history.is_some() && tool.about.reads_history;
+        let barred = (request.read_only && tool.spec.has_effects) || (request.unattended && tool.about.approval);
+        asked_for && !useless && !barred
+    });
+    tools
 }

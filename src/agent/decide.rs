@@ -18,7 +18,7 @@ pub(super) const MAX_REPEATS: usize = 3;
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Record(Event),
-    /// Everything that should be running now. Nothing at all means that only approvals are awaited.
+    /// Everything that should be running now. Nothing at all means that only suspended calls are left.
     Perform(Vec<Work>),
 }
 
@@ -27,6 +27,8 @@ pub enum Work {
     AskModel(Task),
     /// An index into [`State::calls`].
     RunTool(usize),
+    /// Wait until this call's tool is registered, or is known not to exist.
+    AwaitTool(usize),
 }
 
 pub fn next(context: &RunContext, state: &State) -> Next {
@@ -119,8 +121,13 @@ impl<'a> Walk<'a> {
         if self.state.usage.tokens() >= self.context.agent.token_budget {
             return Break(Event::Halted(Halt::Limit(StopReason::TokenBudget)));
         }
-        self.work.push(Work::AskModel(task));
-        Continue(())
+        self.perform(Work::AskModel(task))
+    }
+
+    /// Notes work that should be under way. Nothing has come of it yet.
+    pub(super) fn perform<T: Default>(&mut self, work: Work) -> Flow<T> {
+        self.work.push(work);
+        Continue(T::default())
     }
 }
 

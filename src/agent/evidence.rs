@@ -18,7 +18,7 @@ pub(super) fn within(budget: usize, entries: impl IntoIterator<Item = String>) -
 }
 
 pub(super) fn of_call(call: &Call) -> String {
-    let (status, output) = call.result().map_or(("pending", ""), |result| (result.status.into(), &result.output));
+    let (status, output) = call.result().map_or(("pending", ""), |result| (result.status.into(), result.output.text()));
     let arguments = json!(call.arguments).to_string();
     format!("Called {} {} ({status}):\n{output}", call.tool, shorten(&arguments, 2000))
 }

@@ -13,11 +13,11 @@ use super::{
     decide::{Flow, Walk},
 };
 use crate::{
-    domain::{Arguments, CallResult, CallStatus, Decision, Event, StepId, headline},
+    domain::{Arguments, CallResult, CallStatus, Decision, Event, Resolution, StepId, Wait, headline},
     tools::Registered,
 };
 
-/// The result of a call that was started and then lost sight of.
+/// The result of a call that was started, but whose outcome is not known.
 pub fn unknown_outcome(cause: &str) -> CallResult {
     let output = format!(
         "{cause} The outcome is unknown: the call may or may not have taken effect. Do not repeat it; tell the user."
@@ -34,29 +34,35 @@ impl<'a> Walk<'a> {
     /// Moves a call along, and gives its result once it has one. `fault` is what the reply reader found wrong.
     pub(super) fn gate(&mut self, index: usize, fault: Option<&Arc<str>>) -> Flow<Option<&'a CallResult>> {
         let call = &self.state.calls[index];
-        let call_id = || call.id.clone();
-        match &call.phase {
-            Phase::Requested => match self.validate(call, fault) {
-                Err(reason) => end(call, CallResult::new(CallStatus::Rejected, reason)),
-                Ok(tool) if !tool.about.approval && !self.may_have_happened(call, tool) => {
-                    Break(Event::ToolStarted { call_id: call_id() })
-                }
-                Ok(_) if self.context.request.unattended => {
-                    end(call, denial(Some("it needs an approval, which cannot be asked for here")))
-                }
-                Ok(tool) => Break(Event::ApprovalRequired {
-                    call_id: call_id(),
-                    may_have_happened: self.may_have_happened(call, tool),
-                }),
-            },
-            Phase::AwaitingApproval => Continue(None),
-            Phase::Decided(Decision { approve: true, .. }) => Break(Event::ToolStarted { call_id: call_id() }),
-            Phase::Decided(Decision { reason, .. }) => end(call, denial(reason.as_deref())),
-            Phase::Started => {
-                self.work.push(Work::RunTool(index));
-                Continue(None)
+        let suspend = |wait| Break(Event::CallSuspended { call_id: call.id.clone(), wait });
+        let approved = match &call.phase {
+            Phase::Requested => false,
+            Phase::Resolved(Resolution::Decision(Decision { approve: true, .. })) => true,
+            Phase::Resolved(Resolution::Decision(Decision { reason, .. })) => {
+                return end(call, denial(reason.as_deref()));
             }
-            Phase::Done { result, .. } => Continue(Some(result)),
+            Phase::Resolved(Resolution::Result(result)) => return end(call, CallResult::clone(result)),
+            Phase::Suspended(_) => return Continue(None),
+            Phase::Started => return self.perform(Work::RunTool(index)),
+            Phase::Done { result, .. } => return Continue(Some(result)),
+        };
+        // An approval may be decided before a restarted process has heard from the tool's server.
+        if approved && self.context.may_yet_get(&call.tool) {
+            return self.perform(Work::AwaitTool(index));
+        }
+        // An approved call is checked again, since the settings may have changed while it waited.
+        let tool = match self.validate(call, fault) {
+            Ok(tool) => tool,
+            Err(reason) => return end(call, CallResult::new(CallStatus::Rejected, reason)),
+        };
+        let may_have_happened = self.may_have_happened(call, tool);
+        match (!approved && (tool.about.approval || may_have_happened), tool.about.waits_for) {
+            (true, _) if self.context.request.unattended => {
+                end(call, denial(Some("it needs an approval, which cannot be asked for here")))
+            }
+            (true, _) => suspend(Wait::Approval { may_have_happened }),
+            (false, Some(wait)) => suspend(wait),
+            (false, None) => Break(Event::ToolStarted { call_id: call.id.clone() }),
         }
     }
 
@@ -103,7 +109,7 @@ pub(super) fn end<T>(call: &Call, result: CallResult) -> Flow<T> {
     Break(Event::ToolFinished { call_id: call.id.clone(), result: Arc::new(result) })
 }
 
-fn denial(reason: Option<&str>) -> CallResult {
+pub fn denial(reason: Option<&str>) -> CallResult {
     let reason = reason.filter(|reason| !reason.trim().is_empty()).map(|reason| format!(" Reason: {reason}"));
     let output = format!("The call was denied and did not run. Do not make it again.{}", reason.unwrap_or_default());
     CallResult::new(CallStatus::Denied, output)

@@ -17,7 +17,7 @@ mod step;
 
 pub use context::RunContext;
 pub use decide::{Next, Work, next};
-pub use gate::unknown_outcome;
+pub use gate::{denial, unknown_outcome};
 
 pub use prompt::{prompt, writes_answer};
 pub use state::{Call, Phase, State};

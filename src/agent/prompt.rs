@@ -103,7 +103,7 @@ impl Writer<'_> {
     fn step_review(&self, step: &StepState) -> Prompt {
         let attempt = step.attempts.last().expect("a running step has an attempt");
         let planned = attempt.planned_call.and_then(|call| self.state.calls[call].result());
-        let result = planned.map(|it| &it.output).or(attempt.executor.answer().map(|turn| &turn.reply.text));
+        let result = planned.map(|it| it.output.text()).or(attempt.executor.answer().map(|turn| &turn.reply.text));
         let calls = step.calls().map(|call| evidence::of_call(&self.state.calls[call]));
         let question = sections([
             ("The user's request, for context", &self.request()),
@@ -187,7 +187,7 @@ impl Writer<'_> {
         let turn = &thread.turns[position];
         let asked = &turn.reply.calls;
         let result_of = |call: usize| {
-            let output = self.state.calls[call].result().map(|result| result.output.clone()).unwrap_or_default();
+            let output = self.state.calls[call].result().map(|result| result.output.text().clone()).unwrap_or_default();
             match self.state.repeats(thread, position, call) {
                 1 => output,
                 _ => format!(

@@ -41,7 +41,7 @@ fn scalar(result: &CallResult, path: Option<&str>) -> Option<Scalar> {
     if let (Some(number), None) = (&result.number, path) {
         return Some(Scalar::Number(number.clone()));
     }
-    let mut value: &RawValue = serde_json::from_str(&result.output).ok()?;
+    let mut value: &RawValue = serde_json::from_str(result.output.text()).ok()?;
     for key in path.into_iter().flat_map(|path| path.split(['.', '[', ']'])).filter(|key| !key.is_empty()) {
         value = match serde_json::from_str::<HashMap<String, &RawValue>>(value.get()) {
             Ok(fields) => fields.get(key)?,

@@ -10,7 +10,7 @@ pub struct State {
     pub halt: Option<Halt>,
     pub elapsed_ms: u64,
     pub parked: bool,
-    pub(super) usage: Usage,
+    pub usage: Usage,
     pub(super) lead: Thread,
     pub(super) plans: Vec<Vec<StepState>>,
     pub(super) answer_reviewer: Thread,
@@ -98,8 +98,8 @@ pub struct Call {
 
 pub enum Phase {
     Requested,
-    AwaitingApproval,
-    Decided(Decision),
+    Suspended(Wait),
+    Resolved(Resolution),
     Started,
     Done { result: Arc<CallResult>, was_started: bool },
 }
@@ -108,6 +108,13 @@ impl Call {
     pub fn result(&self) -> Option<&CallResult> {
         match &self.phase {
             Phase::Done { result, .. } => Some(result),
+            _ => None,
+        }
+    }
+
+    pub fn wait(&self) -> Option<Wait> {
+        match self.phase {
+            Phase::Suspended(wait) => Some(wait),
             _ => None,
         }
     }
@@ -173,15 +180,19 @@ impl State {
                     None => attempt.planned_call = Some(index),
                 }
             }
-            Event::ApprovalRequired { call_id, .. } => *self.phase_mut(call_id)? = Phase::AwaitingApproval,
-            Event::ApprovalDecided { call_id, decision } => {
-                *self.phase_mut(call_id)? = Phase::Decided(decision.clone())
+            Event::UsageSpent(usage) => self.usage += *usage,
+            Event::CallSuspended { call_id, wait } => *self.phase_mut(call_id)? = Phase::Suspended(*wait),
+            Event::CallResolved { call_id, resolution, .. } => {
+                *self.phase_mut(call_id)? = Phase::Resolved(resolution.clone())
             }
             Event::ToolStarted { call_id } => *self.phase_mut(call_id)? = Phase::Started,
             Event::ToolFinished { call_id, result } => {
                 self.usage += result.usage;
                 let phase = self.phase_mut(call_id)?;
-                *phase = Phase::Done { result: result.clone(), was_started: matches!(phase, Phase::Started) };
+                *phase = Phase::Done {
+                    result: result.clone(),
+                    was_started: matches!(phase, Phase::Started | Phase::Resolved(Resolution::Result(_))),
+                };
             }
             Event::Reflected { step: Some(step), review } => self.attempt_mut(*step)?.review = Some(review.clone()),
             Event::Reflected { step: None, review } => {

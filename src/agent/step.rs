@@ -64,7 +64,7 @@ impl<'a> Walk<'a> {
             let result = self.gate(call, direct.and_then(|asked| asked.fault.as_ref()))?;
             let failed = result.is_some_and(|result| result.status != CallStatus::Ok);
             return Continue(result.map(|result| Product {
-                text: result.output.clone(),
+                text: result.output.text().clone(),
                 failed,
                 worth_retrying: true,
             }));

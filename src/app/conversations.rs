@@ -83,12 +83,14 @@ impl Conversations {
             return Err(ConversationError::Busy);
         }
         let conversation = self.get(owner, id).await?;
-        self.engine.memory().keep_up(conversation.key, conversation.message_count);
+        if self.engine.snapshot().memory.is_summary_due(conversation.message_count) {
+            self.engine.enqueue(owner, &crate::domain::Job::Summarize(conversation.key)).await?;
+        }
         Ok(conversation)
     }
 
     /// Cancels its runs, then removes all that is stored of it.
     pub async fn erase(&self, conversation: &Conversation) -> Result<(), EngineError> {
-        self.engine.erase(conversation).await
+        self.engine.erase(conversation.key).await
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     config::{Config, ConfigError},
     engine::{Engine, Snapshot},
     llm::Chain,
+    memory::Memory,
     store::Store,
     tools::{Registry, Toolbox},
 };
@@ -37,6 +38,13 @@ impl App {
         Ok(Self { conversations: Conversations::new(store.clone(), engine.clone()), engine, store })
     }
 
+    /// Gives later runs the agents, providers and tools of `config`. If it has a mistake, the old ones stay. The old
+    /// tools' processes end with the last run that has them.
+    pub async fn reconfigure(&self, config: &Config, tools: Registry) -> Result<(), ConfigError> {
+        self.engine.replace_snapshot(snapshot(config, Chain::from_config(config)?, tools, &self.store).await?);
+        Ok(())
+    }
+
     /// A random secret that is made once and then shared by every process on this database.
     pub async fn secret(&self, name: &str) -> Result<Vec<u8>, StoreError> {
         self.store.secret(name).await
@@ -51,11 +59,13 @@ impl Engine {
 }
 
 async fn snapshot(config: &Config, chain: Chain, tools: Registry, store: &Store) -> Result<Snapshot, ConfigError> {
+    let chain = Arc::new(chain);
     Ok(Snapshot {
         agents: config.agents.iter().cloned().map(Arc::new).collect(),
-        chain: Arc::new(chain),
+
         toolbox: Toolbox::start(config, tools, Some(store)).await?,
-        memory: config.memory,
+        memory: Memory::new(config.memory, store.clone(), chain.clone()),
+        chain,
         tool_timeout: config.engine.tool_timeout,
     })
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::*;
 
 /// Written beside every stored event. Raise it when older logs need converting as they are read.
-pub const EVENT_FORMAT: i64 = 1;
+pub const EVENT_FORMAT: i64 = 2;
 
 /// A fact about a run. Step ids refer to the latest plan.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub enum Event {
         conversation_id: Arc<str>,
         request: Arc<RunRequest>,
         at: Timestamp,
+        /// Format 1 did not record it.
+        origin: Option<Origin>,
     },
     Thought {
         text: Arc<str>,
@@ -34,6 +36,8 @@ pub enum Event {
         task: Task,
         error: RunError,
     },
+    /// What a model call used that failed or was stopped, and so has no reply to say so.
+    UsageSpent(Usage),
     /// The task's latest reply was not usable, and the model is told why.
     SentBack {
         task: Task,
@@ -56,14 +60,15 @@ pub enum Event {
         tool: Arc<str>,
         arguments: Arguments,
     },
-    ApprovalRequired {
+    CallSuspended {
         call_id: Arc<str>,
-        #[serde(default)]
-        may_have_happened: bool,
+        wait: Wait,
     },
-    ApprovalDecided {
+    CallResolved {
         call_id: Arc<str>,
-        decision: Decision,
+        resolution: Resolution,
+        /// Format 1 did not record it.
+        by: Option<Actor>,
     },
     ToolStarted {
         call_id: Arc<str>,
@@ -82,7 +87,7 @@ pub enum Event {
         status: StepStatus,
         result: Option<Arc<str>>,
     },
-    /// Only approvals are left to wait for, so no process drives the run.
+    /// Only suspended calls are left to wait for, so no process drives the run.
     Parked {
         elapsed_ms: u64,
     },

@@ -2,10 +2,10 @@
 //!
 //! Whatever an [`Event`] contains is a storage format: a change must still read what was written before.
 
-mod call;
 mod content;
 mod event;
 mod ids;
+mod job;
 pub mod json;
 mod memory;
 mod plan;
@@ -13,18 +13,20 @@ mod reply;
 mod request;
 mod run;
 mod text;
+mod tool_call;
 mod update;
 
-pub use call::*;
 pub use content::*;
 pub use event::*;
 pub use ids::*;
+pub use job::*;
 pub use memory::*;
 pub use plan::*;
 pub use reply::*;
 pub use request::*;
 pub use run::*;
 pub use text::*;
+pub use tool_call::*;
 pub use update::*;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

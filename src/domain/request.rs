@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Content, is_default};
+use super::{Content, RunId, is_default};
 
 /// Unset fields take the agent's value, then the service's.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,32 @@ pub struct RunRequest {
     /// Tools with effects are not offered.
     #[serde(skip_serializing_if = "is_default")]
     pub read_only: bool,
+    /// The suspended call that this run's answer resolves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<ParentCall>,
+    /// Stored beside the request, since it is no part of what was asked.
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ParentCall {
+    pub run_id: RunId,
+    pub call_id: Arc<str>,
+}
+
+/// The way by which a run was started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Api,
+    ChatCompletions,
+    AiSdk,
+    AgUi,
+    Cli,
+    /// A program that has Errand as a library.
+    #[default]
+    Library,
 }
 
 impl RunRequest {

@@ -15,6 +15,10 @@ pub struct Run {
     pub run_id: RunId,
     pub conversation_id: Arc<str>,
     pub agent: Arc<str>,
+    pub origin: Option<Origin>,
+    /// The run whose call this one answers.
+    #[schema(value_type = Option<String>, format = Uuid)]
+    pub parent_run_id: Option<RunId>,
     pub user_input: Arc<str>,
     pub status: RunStatus,
     pub stop_reason: Option<StopReason>,
@@ -45,6 +49,8 @@ pub enum RunStatus {
     #[default]
     Running,
     AwaitingApproval,
+    /// It waits for the result of a suspended call.
+    Suspended,
     Completed,
     Failed,
     Cancelled,
@@ -53,6 +59,11 @@ pub enum RunStatus {
 impl RunStatus {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    /// Whether only suspended calls are left, so that no process drives the run.
+    pub fn is_parked(self) -> bool {
+        matches!(self, Self::AwaitingApproval | Self::Suspended)
     }
 }
 
@@ -94,6 +105,8 @@ pub enum RunErrorCode {
     AgentUnavailable,
     /// Every process that took the run over died.
     TooManyTakeovers,
+    /// The run's log holds something that this version cannot read.
+    RunUnreadable,
 }
 
 impl Run {
@@ -110,7 +123,8 @@ impl Run {
     pub fn apply(&mut self, event: &Event) {
         self.status = RunStatus::Running;
         match event {
-            Event::RunStarted { conversation_id, request, at } => {
+            Event::RunStarted { conversation_id, request, at, origin } => {
+                (self.origin, self.parent_run_id) = (*origin, request.parent.as_ref().map(|parent| parent.run_id));
                 self.conversation_id = conversation_id.clone();
                 self.user_input = request.user_input.text().clone();
                 self.agent = request.agent.as_deref().unwrap_or(DEFAULT_AGENT).into();
@@ -143,22 +157,28 @@ impl Run {
                 artifacts: Vec::new(),
                 may_have_happened: false,
             }),
-            Event::ApprovalRequired { call_id, may_have_happened } => {
-                self.change_call(call_id, |call| {
-                    (call.status, call.may_have_happened) = (CallStatus::AwaitingApproval, *may_have_happened)
-                });
-            }
-            Event::ApprovalDecided { call_id, .. } => {
+            Event::CallSuspended { call_id, wait } => self.change_call(call_id, |call| match *wait {
+                Wait::Approval { may_have_happened } => {
+                    (call.status, call.may_have_happened) = (CallStatus::AwaitingApproval, may_have_happened)
+                }
+                Wait::Client | Wait::Child => call.status = CallStatus::Suspended,
+            }),
+            Event::CallResolved { call_id, .. } => {
                 self.change_call(call_id, |call| call.status = CallStatus::Pending);
             }
             Event::ToolFinished { call_id, result } => {
                 self.usage += result.usage;
                 self.change_call(call_id, |call| {
-                    (call.status, call.output) = (result.status, Some(result.output.clone()));
-                    call.artifacts.clone_from(&result.artifacts);
+                    (call.status, call.output) = (result.status, Some(result.output.text().clone()));
+                    call.artifacts = result.output.files().map(ArtifactRef::from).collect();
                 });
             }
-            Event::Parked { elapsed_ms } => (self.status, self.elapsed_ms) = (RunStatus::AwaitingApproval, *elapsed_ms),
+            Event::UsageSpent(usage) => self.usage += *usage,
+            Event::Parked { elapsed_ms } => {
+                let needs_approval = self.tool_calls.iter().any(|call| call.status == CallStatus::AwaitingApproval);
+                self.status = if needs_approval { RunStatus::AwaitingApproval } else { RunStatus::Suspended };
+                self.elapsed_ms = *elapsed_ms;
+            }
             Event::RunFinished { outcome, elapsed_ms } => {
                 self.elapsed_ms = *elapsed_ms;
                 self.finish(outcome);

@@ -47,7 +47,7 @@ pub enum Update {
     },
     ToolResult(ToolCall),
     ProviderFailed(ProviderFailure),
-    /// The run does nothing more until an approval is decided.
+    /// The run does nothing more until a suspended call is resolved.
     RunParked,
     /// The next piece of the answer.
     Token {
@@ -93,10 +93,10 @@ impl Update {
                 Self::StepFinished { step_id: *step, status: *status, result: result.clone() }
             }
             Event::ToolCalled { call_id, .. } => Self::ToolCall(unfinished(call_id, CallStatus::Pending)?),
-            Event::ApprovalRequired { call_id, .. } => {
+            Event::CallSuspended { call_id, wait: Wait::Approval { .. } } => {
                 Self::ApprovalRequired(unfinished(call_id, CallStatus::AwaitingApproval)?)
             }
-            Event::ApprovalDecided { call_id, decision } => {
+            Event::CallResolved { call_id, resolution: Resolution::Decision(decision), .. } => {
                 Self::ApprovalDecided { call_id: call_id.clone(), approve: decision.approve }
             }
             Event::ToolFinished { call_id, .. } => Self::ToolResult(run.call(call_id)?.clone()),
@@ -105,6 +105,9 @@ impl Update {
             Event::ModelReplied { .. }
             | Event::ModelFailed { .. }
             | Event::SentBack { .. }
+            | Event::UsageSpent(_)
+            | Event::CallSuspended { .. }
+            | Event::CallResolved { .. }
             | Event::ToolStarted { .. }
             | Event::Halted(_) => return None,
         })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::BadCursor;
+use super::feed::BadCursor;
 use crate::{domain::RunId, store::StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +27,8 @@ pub enum EngineError {
     TooManyStreams,
     #[error("The service is at its limit of {0}. Try again shortly.")]
     Overloaded(&'static str),
+    #[error("This process cannot {0}, because the database is failing. See its log.")]
+    NotReady(&'static str),
     #[error("The service is shutting down. Try again.")]
     Draining,
     #[error("The run can no longer be followed here: it was erased, or this process is stopping. Read it by its id.")]

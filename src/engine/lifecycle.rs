@@ -1,29 +1,24 @@
-//! Opening the engine and shutting it down.
+//! Starting the engine's background work, saying whether it is ready, and shutting it down.
 
-use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Capacity, Engine, EngineError, Parts, Result, Snapshot,
+    cluster::{self, JobRunner, Lease, log_failure},
+    erase::erase_expired,
+    run::Worker,
+    supervise::supervise,
 };
-
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep, timeout},
-};
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
-use uuid::Uuid;
-
-use super::{Capacity, Engine, Shared, Snapshot, seat::Roster, worker::log_failure};
 use crate::{
     config::{Config, ConfigError},
-    memory::Memory,
-    store::{Letter, Scope, Store, StoreError},
+    store::{Command, Scope, Store, StoreError},
 };
 
-/// How long each closing exchange with the database may take. If it is down, the lease does the same job later.
-const FAREWELL: Duration = Duration::from_secs(3);
+/// How long each step of a shutdown may wait for the database. If it is down, the lease does the same job later.
+const STEP_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Engine {
     pub(crate) async fn launch(
@@ -32,80 +27,86 @@ impl Engine {
         snapshot: Snapshot,
         scope: Scope,
     ) -> Result<Self, ConfigError> {
-        let (worker, lease) = (Uuid::now_v7(), config.database.lease);
-        let memory = Memory::new(snapshot.memory, store.clone(), snapshot.chain.clone(), worker);
-        store.renew_lease(worker, lease).await.map_err(|error| ConfigError::setting("DATABASE_URL", error))?;
-        let shared = Arc::new(Shared {
-            memory,
-            store,
-            snapshot: Arc::new(snapshot),
+        let worker = Arc::new(Worker::new(store, snapshot, scope));
+        let lease = Lease::acquire(&worker, config.database.lease).await;
+        let parts = Arc::new(Parts {
+            lease: lease.map_err(|error| ConfigError::setting("DATABASE_URL", error))?,
             capacity: Capacity::new(&config.engine),
-            grace: config.engine.shutdown_grace,
-            retention: config.engine.retention,
+            jobs: JobRunner::default(),
+            settings: config.engine,
+            stopped: CancellationToken::new(),
             worker,
-            scope,
-            lease,
-            renewed_at: Mutex::new(Instant::now()),
-            no_takeover_before: Mutex::new(Instant::now()),
-            roster: Roster::default(),
-            drivers: TaskTracker::new(),
-            work_is_ready: Notify::new(),
-            draining: AtomicBool::new(false),
         });
-        let it = shared.clone();
-        let background = tokio::spawn(async move {
-            tokio::join!(
-                it.keep_lease(),
-                it.find_work(),
-                it.deliver_mail(),
-                it.follow_runs(),
-                it.publish_drafts(),
-                it.erase_expired()
-            );
-        });
-        Ok(Self { shared, background: Arc::new(AbortOnDropHandle::new(background)) })
+        tokio::spawn(parts.stopped.clone().run_until_cancelled_owned(background(parts.clone())));
+        Ok(Self { _stop_on_drop: Arc::new(parts.stopped.clone().drop_guard()), parts })
+    }
+
+    /// Runs that are under way keep the settings that they have.
+    pub(crate) fn replace_snapshot(&self, snapshot: Snapshot) {
+        self.parts.worker.replace_snapshot(snapshot);
+    }
+
+    /// Whether this process can take a run now.
+    pub async fn check_ready(&self) -> Result<()> {
+        let Parts { worker, lease, .. } = &*self.parts;
+        if worker.is_draining() {
+            Err(EngineError::Draining)
+        } else if !lease.is_fresh() {
+            Err(EngineError::NotReady("renew its lease"))
+        } else if !worker.store.can_commit() {
+            Err(EngineError::NotReady("commit"))
+        } else {
+            Ok(worker.store.ping().await?)
+        }
     }
 
     /// Takes no more work, gives running work `ERRAND_SHUTDOWN_SECS` to finish, and hands the rest over to other
     /// processes. With [`Scope::OwnRuns`] nobody is expected to take over, so its runs are cancelled instead.
     pub async fn shutdown(&self) {
-        let shared = &self.shared;
-        if shared.scope == Scope::OwnRuns {
-            within_farewell(shared.cancel_own_runs()).await;
+        let Parts { worker, jobs, settings, stopped, .. } = &*self.parts;
+        if worker.scope == Scope::OwnRuns {
+            briefly(cancel_own_runs(worker)).await;
         }
-        shared.draining.store(true, Relaxed);
-        shared.drivers.close();
-        timeout(shared.grace, shared.drivers.wait()).await.ok();
+        worker.tasks.close();
+        timeout(settings.shutdown_grace, worker.tasks.wait()).await.ok();
 
-        shared.memory.shutdown().await;
-        self.background.abort();
-        shared.roster.seats().iter().for_each(|seat| seat.revoked.notify_one());
-        timeout(FAREWELL, shared.drivers.wait()).await.ok();
-        within_farewell(shared.store.resign(shared.worker)).await;
-        shared.roster.undriven_feeds().iter().for_each(|feed| feed.close());
-        shared.snapshot.toolbox.shutdown().await;
+        jobs.shutdown(worker).await;
+        stopped.cancel();
+        worker.runs.all().iter().for_each(|run| run.revoke.notify_one());
+        timeout(STEP_TIMEOUT, worker.tasks.wait()).await.ok();
+        briefly(worker.store.resign(worker.id)).await;
+        worker.runs.undriven_feeds().iter().for_each(|feed| feed.close());
+        worker.snapshot().toolbox.shutdown().await;
     }
 }
 
-impl Shared {
-    pub(super) fn is_draining(&self) -> bool {
-        self.draining.load(Relaxed)
-    }
-
-    async fn cancel_own_runs(&self) -> Result<(), StoreError> {
-        for run in self.store.held_by(self.worker).await? {
-            self.store.post(run, &Letter::Cancel).await?;
-            self.ring(run);
-        }
-        while !self.store.held_by(self.worker).await?.is_empty() {
-            sleep(Duration::from_millis(10)).await;
-        }
-        Ok(())
-    }
+async fn background(parts: Arc<Parts>) {
+    let Parts { worker, lease, capacity, jobs, settings, .. } = &*parts;
+    tokio::join!(
+        supervise("lease", || lease.keep(worker)),
+        supervise("claims", || cluster::claim_runs(worker, lease, settings.max_runs)),
+        supervise("audit", || cluster::audit_claims(worker, lease)),
+        supervise("inbox", || cluster::wake_drivers(worker)),
+        supervise("follower", || cluster::follow_runs(worker)),
+        supervise("drafts", || cluster::publish_drafts(worker)),
+        supervise("jobs", || jobs.run(worker, lease)),
+        supervise("retention", || erase_expired(&worker.store, settings.retention)),
+        supervise("rate limits", || capacity.forget_idle_owners()),
+    );
 }
 
-async fn within_farewell(exchange: impl Future<Output = Result<(), StoreError>>) {
-    if let Ok(Err(error)) = timeout(FAREWELL, exchange).await {
+async fn cancel_own_runs(worker: &Worker) -> Result<(), StoreError> {
+    for run in worker.store.held_by(worker.id).await? {
+        worker.send(run, &Command::Cancel).await?;
+    }
+    while !worker.store.held_by(worker.id).await?.is_empty() {
+        sleep(Duration::from_millis(10)).await;
+    }
+    Ok(())
+}
+
+async fn briefly(step: impl Future<Output = Result<(), StoreError>>) {
+    if let Ok(Err(error)) = timeout(STEP_TIMEOUT, step).await {
         log_failure(&error);
     }
 }

@@ -4,9 +4,10 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    config::{AgentSettings, MemorySettings},
+    config::AgentSettings,
     domain::{DEFAULT_AGENT, Owner},
     llm::Chain,
+    memory::Memory,
     tools::{Registered, Toolbox},
 };
 
@@ -15,7 +16,7 @@ pub struct Snapshot {
     pub agents: Vec<Arc<AgentSettings>>,
     pub chain: Arc<Chain>,
     pub toolbox: Toolbox,
-    pub memory: MemorySettings,
+    pub memory: Memory,
     pub tool_timeout: Duration,
 }
 

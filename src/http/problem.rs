@@ -83,7 +83,9 @@ impl Problem {
     pub fn failed_run(run_id: RunId, error: RunError) -> Self {
         let status = match error.code {
             RunErrorCode::ProvidersUnavailable | RunErrorCode::OutputInvalid => StatusCode::BAD_GATEWAY,
-            RunErrorCode::AgentUnavailable | RunErrorCode::TooManyTakeovers => StatusCode::INTERNAL_SERVER_ERROR,
+            RunErrorCode::AgentUnavailable | RunErrorCode::TooManyTakeovers | RunErrorCode::RunUnreadable => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
         };
         Self { run_id: Some(run_id), attempts: error.attempts, ..Self::new(status, error.code.into(), error.detail) }
     }
@@ -104,6 +106,7 @@ impl From<EngineError> for Problem {
             }
             EngineError::TooManyStreams => Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_streams", error),
             EngineError::Overloaded(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", error),
+            EngineError::NotReady(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "database_unavailable", error),
             EngineError::Draining => Self::new(StatusCode::SERVICE_UNAVAILABLE, "draining", error),
             EngineError::Detached(run) => {
                 Self { run_id: Some(run), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "run_detached", error) }

@@ -32,6 +32,8 @@ pub struct Context {
     pub user_texts: Vec<Arc<str>>,
     /// URLs that tools found in earlier turns.
     pub links: Vec<Arc<str>>,
+    /// How many messages `memory` covers.
+    pub summarized: i64,
 }
 
 impl Context {
@@ -77,7 +79,13 @@ impl Memory {
         let links = recent.iter().flat_map(|message| &message.findings).flat_map(|finding| &finding.links);
         let mut context = Context::of(&past, request);
         context.user_texts.extend(excerpts.into_iter().filter(|it| it.role == Role::User).map(|it| it.text.into()));
-        Ok(Context { memory, recalled: recalled.map(Arc::from), links: links.cloned().collect(), ..context })
+        Ok(Context {
+            memory,
+            summarized: stored.covers.messages,
+            recalled: recalled.map(Arc::from),
+            links: links.cloned().collect(),
+            ..context
+        })
     }
 }
 

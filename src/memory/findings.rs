@@ -17,7 +17,7 @@ const LEAST_TOKENS: usize = 40;
 pub fn findings<'a>(calls: impl Iterator<Item = (&'a str, &'a Arguments, &'a CallResult)>) -> Vec<Finding> {
     let calls: Vec<_> = calls.filter(|(.., result)| result.status != CallStatus::Rejected).collect();
     let calls = &calls[calls.len().saturating_sub(CALLS_A_RUN)..];
-    let bytes = fair_share(calls.iter().map(|(.., result)| result.output.len()), BYTES_A_RUN);
+    let bytes = fair_share(calls.iter().map(|(.., result)| result.output.text().len()), BYTES_A_RUN);
     let links = fair_share(calls.iter().map(|(.., result)| result.links.len()), LINKS_A_RUN);
     let finding = |(tool, arguments, result): &(&str, &Arguments, &CallResult)| {
         let arguments = headline(&serde_json::to_string(arguments).unwrap_or_default(), 200);
@@ -26,7 +26,7 @@ pub fn findings<'a>(calls: impl Iterator<Item = (&'a str, &'a Arguments, &'a Cal
             status => format!("{tool} {arguments} ({status})"),
         };
         let links = result.links.iter().take(links).cloned().collect();
-        Finding { call, output: shorten(&result.output, bytes).into_owned(), links }
+        Finding { call, output: shorten(result.output.text(), bytes).into_owned(), links }
     };
     calls.iter().map(finding).collect()
 }

@@ -10,26 +10,29 @@ pub mod search;
 mod size;
 mod summarizer;
 mod terms;
-mod upkeep;
 
 use std::sync::Arc;
 
 pub use context::Context;
 pub use findings::findings;
 
-use crate::{config::MemorySettings, domain::WorkerId, llm::Chain, store::Store};
+use crate::{config::MemorySettings, llm::Chain, store::Store};
 
 #[derive(Clone)]
 pub struct Memory {
     store: Store,
     chain: Arc<Chain>,
-    worker: WorkerId,
+
     settings: MemorySettings,
-    jobs: Arc<upkeep::Jobs>,
 }
 
 impl Memory {
-    pub fn new(settings: MemorySettings, store: Store, chain: Arc<Chain>, worker: WorkerId) -> Self {
-        Self { store, chain, worker, settings, jobs: Arc::default() }
+    pub fn new(settings: MemorySettings, store: Store, chain: Arc<Chain>) -> Self {
+        Self { store, chain, settings }
+    }
+
+    /// Whether a conversation with that many messages beyond its notes needs a summary.
+    pub fn is_summary_due(&self, unsummarized: i64) -> bool {
+        unsummarized > self.settings.threshold
     }
 }

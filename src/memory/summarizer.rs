@@ -1,19 +1,19 @@
 //! One step of summarizing: the notes so far and the next piece of the conversation go in, and new notes come out.
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Memory, notes,
+    Memory, notes, search,
     size::{MOST_BYTES_A_TOKEN, cost, start_within},
 };
 use crate::{
     domain::{ConversationKey, Usage},
-    llm::{Format, Model, Prompt},
+    llm::{Format, Listener, Model, Prompt},
     store::{Coverage, End, StoreError, StoredMemory, StoredMessage},
 };
 
@@ -27,72 +27,77 @@ static FORMAT: LazyLock<Format> = LazyLock::new(|| Format {
 });
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Setback {
+pub enum SummaryError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("{0}")]
     Model(String),
-    /// It looks at the count again when it is done, but it may have died with some of its lease left.
-    #[error("another process is summarizing")]
-    Held,
+}
+
+/// Adds up what a model call uses, whether or not it ends in a reply.
+#[derive(Default)]
+struct UsageMeter(Mutex<Usage>);
+
+impl Listener for UsageMeter {
+    fn spent(&self, usage: Usage) {
+        *self.0.lock().expect("never poisoned") += usage;
+    }
 }
 
 impl Memory {
-    /// Summarizes all that is due. After `setbacks` the pieces are smaller, in case their size was the cause.
-    pub(super) async fn summarize(&self, conversation: ConversationKey, setbacks: &mut usize) -> Result<(), Setback> {
+    /// Summarizes all that is due. After `failures` the pieces are smaller, in case their size was the cause.
+    pub async fn summarize(&self, conversation: ConversationKey, mut failures: usize) -> Result<(), SummaryError> {
         let mut goal = 0;
         loop {
             let (before, count) = self.store.memory(conversation).await?;
-            if count - before.covers.messages > self.settings.threshold {
+            if self.is_summary_due(count - before.covers.messages) {
                 goal = count - self.settings.window;
+                // What leaves the history is needed in the index next, and here no reply waits for that.
+                search::index(&self.store, conversation, count).await?;
             }
             if before.covers.messages >= goal.min(count) {
                 return Ok(());
             }
-            let _turn = self.jobs.turn().await;
-            if !self.store.hold_memory(conversation, self.worker).await? {
-                return Err(Setback::Held);
-            }
-            let mut used = Usage::default();
-            let step = self.next_notes(conversation, goal, *setbacks, &mut used).await;
-            let change = step.as_ref().ok().and_then(Option::as_ref).map(|(before, after)| (*before, after));
-            self.store.release_memory(conversation, self.worker, change, &used).await?;
-            step?;
-            *setbacks = setbacks.saturating_sub(1);
+            let meter = UsageMeter::default();
+            let after = self.next_notes(conversation, &before, goal, failures, &meter).await;
+            let change = after.as_ref().ok().map(|after| (before.covers, after));
+            let used = meter.0.into_inner().expect("never poisoned");
+            self.store.save_summary(conversation, change, &used).await?;
+            after?;
+            failures = failures.saturating_sub(1);
         }
     }
 
-    /// How far the notes reached, and the next ones; or nothing, if another process has reached `goal` meanwhile.
     async fn next_notes(
         &self,
         conversation: ConversationKey,
+        StoredMemory { notes: earlier, covers: from }: &StoredMemory,
         goal: i64,
-        setbacks: usize,
-        used: &mut Usage,
-    ) -> Result<Option<(Coverage, StoredMemory)>, Setback> {
-        let (StoredMemory { notes: earlier, covers: from }, _) = self.store.memory(conversation).await?;
+        failures: usize,
+        meter: &UsageMeter,
+    ) -> Result<StoredMemory, SummaryError> {
         let window = self.chain.context_tokens();
-        let room = (window / 3).min(MOST_PIECE_TOKENS) >> setbacks.min(2);
+        let room = (window / 3).min(MOST_PIECE_TOKENS) >> failures.min(2);
         let range = from.messages..goal.min(from.messages + MOST_PIECE_MESSAGES);
         let messages = self.store.messages_within(conversation, range, End::Oldest, room * MOST_BYTES_A_TOKEN).await?;
         if messages.is_empty() {
-            return Ok(None);
+            return Err(SummaryError::Model("The conversation was erased.".into()));
         }
-        let (piece, covers) = piece(&messages, from, room);
+        let (piece, covers) = piece(&messages, *from, room);
 
         let instructions = format!(include_str!("prompts/summarizer.md"), words = notes::most_tokens(window) / 3);
-        let so_far = serde_json::json!(notes::bounded(&earlier, window));
+        let so_far = serde_json::json!(notes::bounded(earlier, window));
         let question =
             format!("The notes so far:\n{so_far}\n\nThe messages that follow:\n{piece}\nWrite the new notes.");
         let deadline = Instant::now() + TIME_FOR_A_PIECE;
         let prompt = Prompt { format: Some(FORMAT.clone()), ..Prompt::new(instructions, question, deadline) };
-        let reply = timeout_at(deadline, self.chain.complete(&prompt, &())).await;
-        let reply = reply.map_err(|_| Setback::Model("No provider replied in time.".into()))?;
-        let reply = reply.map_err(|error| Setback::Model(error.detail))?;
-        *used = reply.usage;
-        let notes = notes::read(&reply, &earlier, window);
-        let notes = notes.ok_or_else(|| Setback::Model("The summary was empty, cut off or not JSON.".into()))?;
-        Ok(Some((from, StoredMemory { notes, covers })))
+        let reply = timeout_at(deadline, self.chain.complete(&prompt, meter)).await;
+        let reply = reply.map_err(|_| SummaryError::Model("No provider replied in time.".into()))?;
+        let reply = reply.map_err(|error| SummaryError::Model(error.detail))?;
+        *meter.0.lock().expect("never poisoned") = reply.usage;
+        let notes = notes::read(&reply, earlier, window);
+        let notes = notes.ok_or_else(|| SummaryError::Model("The summary was empty, cut off or not JSON.".into()))?;
+        Ok(StoredMemory { notes, covers })
     }
 }
 

@@ -5,12 +5,15 @@
 
 mod conversations;
 mod db;
+mod files;
+mod jobs;
 mod runs;
 mod search;
 
 pub use conversations::*;
 use db::{Database, Session, sql};
 pub use db::{Page, Result, StoreError};
+pub use jobs::ClaimedJob;
 pub use runs::*;
 pub use search::{Excerpt, Passage, SearchIndex};
 

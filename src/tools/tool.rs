@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{Artifact, ConversationKey, Owner, RunId, Usage},
+    domain::{Artifact, ConversationKey, Owner, RunId, Usage, Wait},
     llm::Model,
 };
 
@@ -59,6 +59,8 @@ pub struct About {
     pub strings_are_data: bool,
     /// Whether it reads the stored conversation, and so is of no use to a request that brings its own history.
     pub reads_history: bool,
+    /// With this, a call is never run: it is suspended until its result comes from a client or a child run.
+    pub waits_for: Option<Wait>,
     /// Replaces `ERRAND_TOOL_TIMEOUT_SECS`.
     pub timeout: Option<Duration>,
     /// The MCP server that it comes from. An agent that lists this name has all that server's tools.
@@ -85,6 +87,7 @@ impl About {
             approval: false,
             strings_are_data: false,
             reads_history: false,
+            waits_for: None,
             timeout: None,
             source: None,
         }

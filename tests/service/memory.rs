@@ -87,7 +87,7 @@ async fn a_failed_empty_or_cut_off_summary_changes_nothing_and_is_tried_again() 
     for failure in 1..=5 {
         stage.store(failure, SeqCst);
         errand.append("c", numbered(12)).await;
-        let noted = async || (errand.log().matches("a summary will be tried again").count() >= failure).then_some(());
+        let noted = async || (errand.log().matches("a job failed").count() >= failure).then_some(());
         eventually("the summary has failed", noted).await;
         assert_eq!(errand.memory("c").await, first);
     }
@@ -131,7 +131,6 @@ async fn a_summary_that_died_with_its_process_is_made_by_the_next() {
     errand.append("c", numbered(22)).await;
     gate.until_holding(1).await;
     let errand = errand.crash_and_restart().await;
-    errand.say("c", "Hello").await;
     assert_eq!(errand.until_summarized("c", 0).await["summary"], "Made again.");
 }
 
@@ -142,11 +141,9 @@ async fn a_command_does_not_hang_on_a_summary_and_leaves_it_to_the_next() {
     let model = Provider::summarizing(move |_| notes("So far.", &[]).after(&held)).await;
     let setup = Setup::new(&model).await.env("CONVERSATION_MEMORY_THRESHOLD", 1).env("CONTEXT_WINDOW_SIZE", 1);
     assert_eq!(setup.run(&["ask", "One", "--conversation", "c"], "").await.stdout, "Noted.\n");
+    assert_eq!(model.summaries().len(), 1);
     gate.open();
-    let errand = setup.start().await;
-    assert_eq!(errand.memory("c").await["last_summarized_index"], Value::Null);
-    errand.say("c", "Two").await;
-    assert_eq!(errand.until_summarized("c", 0).await["last_summarized_index"], 2);
+    assert_eq!(setup.start().await.until_summarized("c", 0).await["last_summarized_index"], 0);
 }
 
 #[tokio::test]

@@ -282,3 +282,22 @@ async fn huge_tool_output_is_cut_on_a_character_and_says_so() {
     assert!(output.len() < 16_100 && output.ends_with("more bytes not shown]") && !output.contains('\u{fffd}'));
     assert_eq!(model.asked()[1].tool_results(), [output]);
 }
+
+#[tokio::test]
+async fn the_prompt_and_the_clock_give_one_date_with_its_zone() {
+    let model = Provider::answering(|asked| match asked.tool_results().is_empty() {
+        true => calls("clock", json!({})),
+        false => says("So."),
+    })
+    .await;
+    // These zones are 25 hours apart, so their dates always differ.
+    let app = Setup::new(&model).await.env("TZ", "Pacific/Kiritimati").start().await;
+    for (asked_for, zone) in [(None, "Pacific/Kiritimati"), (Some("Pacific/Pago_Pago"), "Pacific/Pago_Pago")] {
+        let run = app.call(json!({"user_input": "When?", "timezone": asked_for})).await;
+        let clock: Value = serde_json::from_str(run["tool_calls"][0]["output"].as_str().unwrap()).unwrap();
+        assert_eq!(clock["timezone"], zone);
+        assert!(model.asked().pop().unwrap().mentions(&format!("{} ({zone}).", clock["date"].as_str().unwrap())));
+    }
+    let refused = app.post("/api/runs", json!({"user_input": "When?", "timezone": "Mars/Olympus"})).await;
+    assert!(refused.problem(422, "invalid_field").contains("timezone"));
+}

@@ -104,8 +104,10 @@ impl Capacity {
     }
 
     /// Forgets the owners whose allowance is whole again.
-    pub(in crate::engine) fn forget_idle_owners(&self) {
-        if let Some(rates) = &self.rates {
+    pub(in crate::engine) async fn forget_idle_owners(&self) {
+        let Some(rates) = &self.rates else { return };
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(10)).await;
             rates.retain_recent();
             rates.shrink_to_fit();
         }
@@ -129,7 +131,7 @@ fn lock(readers: &Mutex<Readers>) -> MutexGuard<'_, Readers> {
 
 fn input_bytes(request: &RunRequest) -> usize {
     let history: usize =
-        request.history.iter().flatten().map(|said| said.content.text().len() + size_of_val(said)).sum();
+        request.history.iter().flatten().map(|message| message.content.text().len() + size_of_val(message)).sum();
     let schema = request.output_schema.as_ref().map_or(0, |schema| schema.to_string().len());
     request.user_input.text().len() + request.instructions.as_ref().map_or(0, String::len) + history + schema
 }

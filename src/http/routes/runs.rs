@@ -156,5 +156,5 @@ async fn read_artifact(
     // A tool chose the type and the bytes, so the browser must run nothing in them.
     let inert =
         [(header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((inert, [(header::CONTENT_TYPE, artifact.media_type)], artifact.bytes).into_response())
+    Ok((inert, [(header::CONTENT_TYPE, &*artifact.reference.media_type)], artifact.bytes).into_response())
 }

@@ -1,11 +1,11 @@
-//! Each conversation's notes, and which process may rewrite them.
+//! Each conversation's notes.
 
 use super::usage;
 use crate::{
-    domain::{ConversationKey, Notes, Usage, WorkerId},
+    domain::{ConversationKey, Notes, Usage},
     store::{
         Store,
-        db::{Result, Session, Sql, database_now, from_json, sql, to_json},
+        db::{Result, Session, Sql, from_json, sql, to_json},
     },
 };
 
@@ -39,26 +39,12 @@ impl Store {
         Ok((StoredMemory { notes: from_json(&notes)?, covers: Coverage { messages, bytes: bytes as usize } }, count))
     }
 
-    /// Makes `worker` the conversation's one summarizer, unless a process that is still alive is.
-    pub async fn hold_memory(&self, conversation: ConversationKey, worker: WorkerId) -> Result<bool> {
-        let mut tx = self.begin().await?;
-        let (lock, now) = (tx.dialect("", "FOR KEY SHARE"), database_now(&tx));
-        let hold = sql(format!(
-            "INSERT INTO memories AS m (conversation, worker) SELECT id, $2 FROM conversations WHERE id = $1 {lock}
-             ON CONFLICT (conversation) DO UPDATE SET worker = $2
-             WHERE m.worker = $2 OR NOT EXISTS (SELECT 1 FROM workers WHERE id = m.worker AND expires_at > {now})"
-        ));
-        let held = hold.bind(conversation).bind(worker).run(&mut tx).await? > 0;
-        tx.commit().await?;
-        Ok(held)
-    }
-
-    /// Ends the hold and counts what the model used. `change` is stored only if the notes still reach as far as
-    /// they did when it was begun, so a summarizer that was given up for dead cannot undo a later one's work.
-    pub async fn release_memory(
+    /// Counts what a summary used. `change` is stored only if the notes still reach as far as they did when it was
+    /// begun, so a summarizer whose lease has lapsed cannot undo a later one's work.
+    pub async fn save_summary(
         &self,
         conversation: ConversationKey,
-        worker: WorkerId,
+
         change: Option<(Coverage, &StoredMemory)>,
         used: &Usage,
     ) -> Result<()> {
@@ -70,12 +56,12 @@ impl Store {
         ));
         usage::params(used).into_iter().fold(charge, Sql::bind).bind(conversation).run(&mut tx).await?;
         if let Some((before, after)) = change {
-            let replace = sql("UPDATE memories SET notes = $2, messages = $3, bytes = $4
-                               WHERE conversation = $1 AND messages = $5 AND bytes = $6");
+            let replace = sql("INSERT INTO memories AS m (conversation, notes, messages, bytes)
+                               SELECT id, $2, $3, $4 FROM conversations WHERE id = $1
+                               ON CONFLICT (conversation) DO UPDATE SET notes = $2, messages = $3, bytes = $4
+                               WHERE m.messages = $5 AND m.bytes = $6");
             bind(replace, conversation, after).bind(before.messages).bind(before.bytes).run(&mut tx).await?;
         }
-        let release = sql("UPDATE memories SET worker = NULL WHERE conversation = $1 AND worker = $2");
-        release.bind(conversation).bind(worker).run(&mut tx).await?;
         tx.commit().await
     }
 }

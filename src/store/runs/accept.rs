@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    Claim, Scope,
     inbox::{self, QUEUED_IN_CONVERSATION},
+    leases::{Claim, PARKED, Scope},
 };
 use crate::{
     domain::{Content, ConversationKey, EVENT_FORMAT, Event, Owner, Role, RunId, WorkerId},
@@ -36,7 +36,7 @@ pub enum Accepted {
 }
 
 #[derive(sqlx::FromRow)]
-struct Place {
+struct ConversationRow {
     id: ConversationKey,
     owner: String,
     name: String,
@@ -47,37 +47,55 @@ struct Place {
 
 pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Accepted>> {
     let now = now_ms();
-    let places = take_places(tx, runs, now).await?;
-    let places: HashMap<_, _> = places.iter().map(|place| ((&*place.owner, &*place.name), place)).collect();
+    let conversations = lock_conversations(tx, runs, now).await?;
+    let conversations: HashMap<_, _> =
+        conversations.iter().map(|conversation| ((&*conversation.owner, &*conversation.name), conversation)).collect();
 
     let (mut outcomes, mut rows, mut events, mut messages) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for &run in runs {
         let owner = owner_key(&run.owner);
-        let place = places[&(&*owner, &*run.conversation_id)];
-        let (status, worker) = if place.active_run == run.id {
+        let conversation = conversations[&(&*owner, &*run.conversation_id)];
+        let (status, worker) = if conversation.active_run == run.id {
             let claim = Claim {
                 run: run.id,
+                worker: run.worker,
                 owner: run.owner.clone(),
-                conversation: place.id,
-                turn: place.turns,
+                conversation: conversation.id,
+                turn: conversation.turns,
                 epoch: FIRST_EPOCH,
-                earlier_messages: place.messages - 1,
+                earlier_messages: conversation.messages - 1,
                 takeovers: 0,
             };
-            messages.push(NewMessage::of_run(place.id, run.id, claim.earlier_messages, Role::User, &run.user_input));
+            messages.push(NewMessage::of_run(
+                conversation.id,
+                run.id,
+                claim.earlier_messages,
+                Role::User,
+                &run.user_input,
+            ));
             outcomes.push(Accepted::Started(claim));
             ("running", Some(run.worker))
-        } else if queue_length(tx, place.id).await? < run.max_queued {
+        } else if queue_length(tx, conversation.id).await? < run.max_queued {
             // The run ahead may be waiting for an approval, which this message denies.
-            inbox::ring(tx, place.active_run).await?;
-            outcomes.push(Accepted::Queued { behind: place.active_run });
+            inbox::wake(tx, conversation.active_run, PARKED).await?;
+            outcomes.push(Accepted::Queued { behind: conversation.active_run });
             ("queued", run.scope.reservation(run.worker))
         } else {
             outcomes.push(Accepted::QueueFull);
             continue;
         };
         let (key, fingerprint) = run.idempotency.as_ref().map(|(key, digest)| (&**key, &**digest)).unzip();
-        rows.push(row![run.id, place.id, place.turns, owner, status, worker, FIRST_EPOCH, key, fingerprint]);
+        rows.push(row![
+            run.id,
+            conversation.id,
+            conversation.turns,
+            owner,
+            status,
+            worker,
+            FIRST_EPOCH,
+            key,
+            fingerprint
+        ]);
         events.push(row![run.id, 0_i64, EVENT_FORMAT, to_json(&[&run.started])]);
     }
 
@@ -93,7 +111,7 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
 }
 
 /// Creates or locks each run's conversation, and gives it to the run if it is free.
-async fn take_places(tx: &mut Session, runs: &[&NewRun], now: i64) -> Result<Vec<Place>> {
+async fn lock_conversations(tx: &mut Session, runs: &[&NewRun], now: i64) -> Result<Vec<ConversationRow>> {
     let rows = runs.iter().map(|run| {
         let title = title(run.user_input.text());
         row![owner_key(&run.owner), &*run.conversation_id, title, now, now, 1_i64, 1_i64, run.id]

@@ -5,16 +5,21 @@ use std::{
     sync::Arc,
 };
 
-use uuid::Uuid;
-
-use super::{Claim, read::events_from};
+use super::{
+    inbox::{self, Command},
+    leases::Claim,
+    log::Log,
+};
 use crate::{
     domain::{
-        Artifact, Content, ConversationKey, EVENT_FORMAT, Event, Finding, Role, RunId, RunStatus, Usage, WorkerId,
+        Content, ConversationKey, EVENT_FORMAT, Event, File, Finding, Job, Role, RunId, RunStatus, Usage, WorkerId,
     },
     store::{
+        Store,
         conversations::{NewMessage, insert_messages, usage},
-        db::{Result, Session, StoreError, each, row, sql, to_json},
+        db::{Result, Session, each, row, sql, to_json},
+        files::{NewFile, insert_files},
+        jobs,
     },
 };
 
@@ -25,16 +30,26 @@ pub struct Append {
     /// The number of the first of `events`.
     pub seq: usize,
     pub events: Arc<[Event]>,
-    pub artifacts: Vec<(Uuid, Arc<Artifact>)>,
-    pub ending: Option<Ending>,
+    pub effects: SideEffects,
+    pub release: Option<Release>,
 }
 
-/// The driver lets go of the run.
+/// What is written in the same commit as the events that cause it.
+#[derive(Clone, Default)]
+pub struct SideEffects {
+    pub files: Vec<Arc<File>>,
+    pub jobs: Vec<Job>,
+    /// For other runs.
+    pub commands: Vec<(RunId, Command)>,
+}
+
+/// How the driver gives the run up.
 #[derive(Clone)]
-pub enum Ending {
-    /// If mail has come since `mail_read`, the run is ready to be claimed again instead.
+pub enum Release {
+    /// If the run has been woken more often than `wakes_seen`, it is ready to be claimed again instead.
     Park {
-        mail_read: i64,
+        status: RunStatus,
+        wakes_seen: i64,
         reserved_for: Option<WorkerId>,
     },
     Finish {
@@ -60,6 +75,32 @@ pub(super) struct Draft {
     pub text: String,
 }
 
+impl Store {
+    /// Ends a run that cannot be resumed as failed, without touching its log, and frees its conversation.
+    pub async fn set_aside(&self, claim: &Claim) -> Result<()> {
+        let release = Release::Finish {
+            status: RunStatus::Failed,
+            answer: None,
+            findings: Arc::default(),
+            usage: Usage::default(),
+        };
+        let append = Append {
+            claim: claim.clone(),
+            seq: 0,
+            events: Arc::default(),
+            effects: SideEffects::default(),
+            release: Some(release),
+        };
+        let mut tx = self.begin().await?;
+        lock_conversations(&mut tx, &[&append]).await?;
+        let hold = sql("UPDATE runs SET draft = NULL WHERE id = $1 AND epoch = $2").bind(claim.run).bind(claim.epoch);
+        if hold.run(&mut tx).await? > 0 {
+            finish(&mut tx, &[&append]).await?;
+        }
+        tx.commit().await
+    }
+}
+
 pub(super) async fn write_drafts(tx: &mut Session, drafts: &[&Draft]) -> Result<()> {
     let latest: HashMap<_, _> = drafts.iter().map(|draft| (draft.run, draft)).collect();
     each(
@@ -75,7 +116,7 @@ pub(super) async fn lock_conversations(tx: &mut Session, appends: &[&Append]) ->
     if !tx.is_postgres() {
         return Ok(());
     }
-    let finishing = appends.iter().filter(|append| matches!(append.ending, Some(Ending::Finish { .. })));
+    let finishing = appends.iter().filter(|append| matches!(append.release, Some(Release::Finish { .. })));
     let mut keys: Vec<_> = finishing.map(|append| append.claim.conversation).collect();
     keys.sort_unstable();
     let lock = "SELECT id FROM conversations WHERE id IN ({rows}) ORDER BY id FOR NO KEY UPDATE";
@@ -87,17 +128,28 @@ pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<A
     let is_stored = |append: &Append| stored.contains(&(append.claim.run, append.seq as i64));
     let held: Vec<_> = appends.iter().copied().filter(|append| is_stored(append)).collect();
 
-    let artifacts = held.iter().flat_map(|append| {
-        append.artifacts.iter().map(|(id, picture)| row![append.claim.run, *id, &*picture.media_type, &*picture.bytes])
+    let files = held.iter().flat_map(|Append { claim, effects, .. }| {
+        effects.files.iter().map(|file| NewFile {
+            owner: &claim.owner,
+            conversation: claim.conversation,
+            run: claim.run,
+            file,
+        })
     });
-    each("INSERT INTO artifacts (run, id, media_type, bytes) {rows} ON CONFLICT DO NOTHING", artifacts).run(tx).await?;
+    insert_files(tx, files.collect()).await?;
 
     let mut made_ready = finish(tx, &held).await?;
-    for append in held {
-        if let Some(Ending::Park { mail_read, reserved_for }) = append.ending
-            && !park(tx, append.claim.run, mail_read, reserved_for).await?
+    for Append { claim, effects, release, .. } in held {
+        for job in &effects.jobs {
+            jobs::enqueue(tx, &claim.owner, claim.worker, job).await?;
+        }
+        for (run, command) in &effects.commands {
+            inbox::send(tx, *run, command).await?;
+        }
+        if let Some(Release::Park { status, wakes_seen, reserved_for }) = *release
+            && !park(tx, claim.run, status, wakes_seen, reserved_for).await?
         {
-            made_ready.push(append.claim.run);
+            made_ready.push(claim.run);
         }
     }
 
@@ -124,13 +176,20 @@ async fn insert_events(tx: &mut Session, appends: &[&Append]) -> Result<HashSet<
 }
 
 /// Returns whether the run parked.
-async fn park(tx: &mut Session, run: RunId, mail_read: i64, reserved_for: Option<WorkerId>) -> Result<bool> {
+async fn park(
+    tx: &mut Session,
+    run: RunId,
+    status: RunStatus,
+    wakes_seen: i64,
+    reserved_for: Option<WorkerId>,
+) -> Result<bool> {
     let (status,): (String,) = sql("UPDATE runs SET epoch = epoch + 1, worker = $3,
-                                        status = CASE WHEN mail = $2 THEN 'awaiting_approval' ELSE 'ready' END
+                                        status = CASE WHEN mail = $2 THEN $4 ELSE 'ready' END
                                     WHERE id = $1 RETURNING status")
     .bind(run)
-    .bind(mail_read)
+    .bind(wakes_seen)
     .bind(reserved_for)
+    .bind(<&str>::from(status))
     .one(tx)
     .await?;
     Ok(status != "ready")
@@ -139,8 +198,8 @@ async fn park(tx: &mut Session, run: RunId, mail_read: i64, reserved_for: Option
 /// Closes the finishing runs and adds their answers. Returns those that handed their conversation to a queued run.
 async fn finish(tx: &mut Session, appends: &[&Append]) -> Result<Vec<RunId>> {
     let finishing: Vec<_> = (appends.iter())
-        .filter_map(|append| match &append.ending {
-            Some(Ending::Finish { status, answer, findings, usage }) => {
+        .filter_map(|append| match &append.release {
+            Some(Release::Finish { status, answer, findings, usage }) => {
                 Some((&append.claim, *status, answer.as_ref(), &**findings, usage))
             }
             _ => None,
@@ -198,13 +257,16 @@ async fn start_next(tx: &mut Session, after: &Claim, index: i64) -> Result<bool>
     let Some((next,)) = promote.bind(after.conversation).bind(after.turn).optional::<(RunId,)>(tx).await? else {
         return Ok(false);
     };
-    let log = events_from(tx, next, 0).await?;
-    let Some(Event::RunStarted { request, .. }) = log.first() else {
-        return Err(StoreError::Unreadable(format!("run {next} has no start")));
-    };
-    let take = sql("UPDATE conversations SET active_run = $2, messages = messages + 1 WHERE id = $1");
-    take.bind(after.conversation).bind(next).run(tx).await?;
-    let message = NewMessage::of_run(after.conversation, next, index, Role::User, &request.user_input);
-    insert_messages(tx, &[message]).await?;
+    // A run whose start cannot be read adds no message. Its driver will set it aside.
+    let log = Log::read(tx, next, 0).await?;
+    let message = log.events.first().and_then(|event| match event {
+        Event::RunStarted { request, .. } => {
+            Some(NewMessage::of_run(after.conversation, next, index, Role::User, &request.user_input))
+        }
+        _ => None,
+    });
+    let take = sql("UPDATE conversations SET active_run = $2, messages = messages + $3 WHERE id = $1");
+    take.bind(after.conversation).bind(next).bind(message.is_some()).run(tx).await?;
+    insert_messages(tx, message.as_slice()).await?;
     Ok(true)
 }

@@ -30,6 +30,7 @@ impl Scope {
 #[derive(Debug, Clone)]
 pub struct Claim {
     pub run: RunId,
+    pub worker: WorkerId,
     pub owner: Owner,
     pub conversation: ConversationKey,
     /// The run's place in the order of arrival.
@@ -43,9 +44,10 @@ pub struct Claim {
 
 /// Every `status <> 'completed'` beside a narrower test is there so that SQLite uses the partial index.
 pub(super) const UNFINISHED: &str =
-    "status <> 'completed' AND status IN ('queued', 'ready', 'running', 'awaiting_approval')";
+    "status <> 'completed' AND status IN ('queued', 'ready', 'running', 'awaiting_approval', 'suspended')";
+pub(super) const PARKED: &str = "'awaiting_approval', 'suspended'";
 const RUNNING: &str = "status <> 'completed' AND status = 'running'";
-const LET_GO: &str = "UPDATE runs SET status = 'ready', epoch = epoch + 1";
+const MAKE_READY: &str = "UPDATE runs SET status = 'ready', epoch = epoch + 1";
 
 impl Store {
     pub async fn renew_lease(&self, worker: WorkerId, lease: Duration) -> Result<()> {
@@ -103,9 +105,10 @@ impl Store {
         tx.commit().await?;
         let claim =
             |(run, owner, conversation, turn, epoch, takeovers, earlier_messages): (_, String, _, _, _, _, _)| {
-                Ok(Claim { run, owner: from_json(&owner)?, conversation, turn, epoch, earlier_messages, takeovers })
+                let owner = from_json(&owner).inspect_err(|error| tracing::error!(%error, %run, "a run has no owner"));
+                Some(Claim { run, worker, owner: owner.ok()?, conversation, turn, epoch, earlier_messages, takeovers })
             };
-        rows.into_iter().map(claim).collect()
+        Ok(rows.into_iter().filter_map(claim).collect())
     }
 
     /// The runs that the database says `worker` drives, with their epochs.
@@ -136,18 +139,20 @@ impl Store {
         counts.one(&mut self.read().await?).await
     }
 
-    /// Makes a run ready again without counting a takeover.
-    pub async fn release(&self, run: RunId, epoch: i64, reserved_for: Option<WorkerId>) -> Result<()> {
+    /// Makes a run ready again. Only a driver that has `crashed` counts as a takeover.
+    pub async fn release(&self, run: RunId, epoch: i64, reserved_for: Option<WorkerId>, crashed: bool) -> Result<()> {
         let mut tx = self.begin().await?;
-        let release = sql(format!("{LET_GO}, worker = $3 WHERE id = $1 AND epoch = $2 AND status = 'running'"));
-        release.bind(run).bind(epoch).bind(reserved_for).run(&mut tx).await?;
+        let release = sql(format!(
+            "{MAKE_READY}, worker = $3, takeovers = takeovers + $4 WHERE id = $1 AND epoch = $2 AND status = 'running'"
+        ));
+        release.bind(run).bind(epoch).bind(reserved_for).bind(crashed).run(&mut tx).await?;
         tx.commit().await
     }
 
     /// Hands over all of a worker's runs at once, and ends its lease.
     pub async fn resign(&self, worker: WorkerId) -> Result<()> {
         let mut tx = self.begin().await?;
-        sql(format!("{LET_GO}, worker = NULL WHERE worker = $1 AND {RUNNING}")).bind(worker).run(&mut tx).await?;
+        sql(format!("{MAKE_READY}, worker = NULL WHERE worker = $1 AND {RUNNING}")).bind(worker).run(&mut tx).await?;
         sql("DELETE FROM workers WHERE id = $1").bind(worker).run(&mut tx).await?;
         tx.commit().await
     }

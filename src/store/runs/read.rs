@@ -1,16 +1,22 @@
 //! Reading runs.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
+use jiff::Timestamp;
 use uuid::Uuid;
 
+use super::log::Log;
 use crate::{
-    domain::{Artifact, EVENT_FORMAT, Event, Owner, Run, RunId, RunStatus, WorkerId},
+    domain::{Event, Outcome, Owner, Run, RunError, RunErrorCode, RunId, RunStatus, WorkerId, headline},
     store::{
         Store,
         db::{Page, Result, Session, StoreError, each, from_json, owner_key, row, sql},
     },
 };
+
+/// A page of runs ends once their logs have reached this size.
+const PAGE_BYTES: i64 = 4 << 20;
+const ROW: &str = "id, status, (SELECT name FROM conversations c WHERE c.id = runs.conversation) AS conversation_id";
 
 #[derive(Default)]
 pub struct RunFilter<'a> {
@@ -18,20 +24,36 @@ pub struct RunFilter<'a> {
     pub status: Option<RunStatus>,
 }
 
+/// What is known of a run without its log.
+#[derive(sqlx::FromRow)]
+pub struct RunRow {
+    pub id: RunId,
+    status: String,
+    conversation_id: String,
+}
+
 /// How far a run has got, for a process that is not driving it.
 #[derive(sqlx::FromRow)]
 pub struct RunProgress {
-    pub run: RunId,
+    #[sqlx(flatten)]
+    pub row: RunRow,
     /// The number of the first event in the latest append.
     pub last_seq: i64,
     pub driver: Option<WorkerId>,
     pub draft: Option<String>,
 }
 
+#[derive(sqlx::FromRow)]
+struct SizedRow {
+    #[sqlx(flatten)]
+    row: RunRow,
+    bytes: i64,
+}
+
 impl Store {
-    pub async fn owns_run(&self, owner: &Owner, run: RunId) -> Result<bool> {
-        let find = sql("SELECT id FROM runs WHERE id = $1 AND owner = $2").bind(run).bind(owner_key(owner));
-        Ok(find.optional::<(RunId,)>(&mut self.read().await?).await?.is_some())
+    pub async fn run_row(&self, owner: &Owner, run: RunId) -> Result<Option<RunRow>> {
+        let find = sql(format!("SELECT {ROW} FROM runs WHERE id = $1 AND owner = $2"));
+        find.bind(run).bind(owner_key(owner)).optional(&mut self.read().await?).await
     }
 
     /// For a caller who has proved a right to this run in another way.
@@ -41,13 +63,11 @@ impl Store {
     }
 
     pub async fn run(&self, owner: &Owner, run: RunId) -> Result<Option<Run>> {
-        let db = &mut self.read().await?;
-        let find = sql("SELECT id, status FROM runs WHERE id = $1 AND owner = $2").bind(run).bind(owner_key(owner));
-        let found = find.all(db).await?;
-        Ok(replay(db, &found).await?.pop())
+        let Some(row) = self.run_row(owner, run).await? else { return Ok(None) };
+        Ok(replay(&mut self.read().await?, &[row]).await?.pop())
     }
 
-    /// Newest first.
+    /// Newest first. A page has at least one run, and fewer than `limit` if they are large.
     pub async fn runs(
         &self,
         owner: &Owner,
@@ -66,12 +86,22 @@ impl Store {
             Some("running") => "AND status <> 'completed' AND status IN ('ready', 'running')".into(),
             Some(status) => format!("AND status <> 'completed' AND status = '{status}'"),
         };
-        let list =
-            sql(format!("SELECT id, status FROM runs WHERE {within} {status} AND id < $2 ORDER BY id DESC LIMIT $3"));
+        let list = sql(format!(
+            "SELECT {ROW}, (SELECT coalesce(sum(octet_length(body)), 0) FROM events WHERE run = runs.id) AS bytes
+             FROM runs WHERE {within} {status} AND id < $2 ORDER BY id DESC LIMIT $3"
+        ));
         let list = list.bind(owner_key(owner)).bind(before.unwrap_or(Uuid::max())).bind(limit + 1);
         let list = filter.conversation_id.into_iter().fold(list, |list, name| list.bind(name));
         let db = &mut self.read().await?;
-        let page = Page::of(list.all(db).await?, limit, |&(run, _)| run);
+        let found: Vec<SizedRow> = list.all(db).await?;
+        let mut bytes = 0;
+        let fitting = found.iter().take_while(|it| {
+            let has_room = bytes < PAGE_BYTES;
+            bytes += it.bytes;
+            has_room
+        });
+        let limit = limit.min(fitting.count());
+        let page = Page::of(found.into_iter().map(|it| it.row).collect(), limit, |row: &RunRow| row.id);
         Ok(Page { items: replay(db, &page.items).await?, next: page.next })
     }
 
@@ -82,67 +112,80 @@ impl Store {
     }
 
     /// The run whose idempotency key is the greatest within `keys`.
-    pub async fn last_run_by_key(&self, owner: &Owner, keys: std::ops::Range<String>) -> Result<Option<RunId>> {
+    pub async fn last_run_by_key(&self, owner: &Owner, keys: Range<String>) -> Result<Option<RunId>> {
         let find = sql("SELECT id FROM runs WHERE owner = $1 AND idempotency_key >= $2 AND idempotency_key < $3
                         ORDER BY idempotency_key DESC LIMIT 1");
         let find = find.bind(owner_key(owner)).bind(keys.start).bind(keys.end);
         Ok(find.optional(&mut self.read().await?).await?.map(|(run,)| run))
     }
 
-    /// The log from `seq` on, which is where an earlier read of it ended.
-    pub async fn events(&self, run: RunId, seq: usize) -> Result<Vec<Event>> {
-        events_from(&mut self.read().await?, run, seq).await
+    /// Every event, for a driver. It fails if any cannot be read.
+    pub async fn whole_log(&self, run: RunId) -> Result<Vec<Event>> {
+        let log = Log::read(&mut self.read().await?, run, 0).await?;
+        log.problem.map_or(Ok(log.events), Err)
+    }
+
+    /// The events from `seq` on, as readers are shown them.
+    pub async fn events(&self, row: &RunRow, seq: usize) -> Result<Vec<Event>> {
+        Ok(row.shown(Log::read(&mut self.read().await?, row.id, seq).await?, seq))
     }
 
     /// Erased runs are left out.
     pub async fn progress(&self, runs: &[RunId]) -> Result<Vec<RunProgress>> {
-        let progress = "SELECT id AS run, (SELECT max(seq) FROM events WHERE run = runs.id) AS last_seq,
-                            CASE WHEN status = 'running' THEN worker END AS driver, draft
-                        FROM runs WHERE id IN ({rows})";
-        each(progress, runs.iter().map(|&run| row![run])).all(&mut self.read().await?).await
-    }
-
-    pub async fn artifact(&self, owner: &Owner, run: RunId, id: Uuid) -> Result<Option<Artifact>> {
-        let find = sql("SELECT media_type, bytes FROM artifacts a JOIN runs r ON r.id = a.run
-                        WHERE a.run = $1 AND a.id = $2 AND r.owner = $3");
-        let found = find.bind(run).bind(id).bind(owner_key(owner)).optional(&mut self.read().await?).await?;
-        Ok(found.map(|(media_type, bytes)| Artifact { media_type, bytes }))
+        let progress = format!(
+            "SELECT {ROW}, (SELECT max(seq) FROM events WHERE run = runs.id) AS last_seq,
+                 CASE WHEN status = 'running' THEN worker END AS driver, draft
+             FROM runs WHERE id IN ({{rows}})"
+        );
+        each(&progress, runs.iter().map(|&run| row![run])).all(&mut self.read().await?).await
     }
 }
 
-pub(super) async fn events_from(db: &mut Session, run: RunId, seq: usize) -> Result<Vec<Event>> {
-    let select = sql("SELECT format, body FROM events WHERE run = $1 AND seq >= $2 ORDER BY seq");
-    let mut events = Vec::new();
-    for (format, body) in select.bind(run).bind(seq).all::<(i64, String)>(db).await? {
-        events.append(&mut decode(format, &body)?);
+impl RunRow {
+    pub fn has_ended(&self) -> bool {
+        matches!(&*self.status, "completed" | "failed" | "cancelled")
     }
-    Ok(events)
+
+    /// A run that was set aside has no end in its log, and perhaps no start that can be read. Readers are given both.
+    fn shown(&self, Log { mut events, problem }: Log, seq: usize) -> Vec<Event> {
+        if seq == 0 && events.is_empty() && problem.is_some() {
+            let (seconds, _) = self.id.get_timestamp().map(|time| time.to_unix()).unwrap_or_default();
+            let at = Timestamp::from_second(seconds.cast_signed()).unwrap_or_default();
+            let conversation_id = self.conversation_id.as_str().into();
+            events.push(Event::RunStarted { conversation_id, request: Arc::default(), at, origin: None });
+        }
+        if self.has_ended()
+            && (seq > 0 || !events.is_empty())
+            && !matches!(events.last(), Some(Event::RunFinished { .. }))
+        {
+            events.push(Event::RunFinished { outcome: Outcome::Failed(set_aside(problem)), elapsed_ms: 0 });
+        }
+        events
+    }
 }
 
-fn decode(format: i64, body: &str) -> Result<Vec<Event>> {
-    match format {
-        EVENT_FORMAT => from_json(body),
-        newer => Err(StoreError::Unreadable(format!("its events have format {newer}; upgrade Errand"))),
-    }
+fn set_aside(problem: Option<StoreError>) -> RunError {
+    let cause = problem.map_or("its log could not be read or resumed".into(), |it| headline(&it.to_string(), 200));
+    let detail = format!("The run is set aside, with its log kept: {cause}. Send the message again.");
+    RunError::new(RunErrorCode::RunUnreadable, detail)
 }
 
 /// Folds the logs of `rows`, in that order.
-async fn replay(db: &mut Session, rows: &[(RunId, String)]) -> Result<Vec<Run>> {
+async fn replay(db: &mut Session, rows: &[RunRow]) -> Result<Vec<Run>> {
     let select = "SELECT run, format, body FROM events WHERE run IN ({rows}) ORDER BY run, seq";
-    let mut runs = HashMap::new();
-    for (run, format, body) in each(select, rows.iter().map(|&(run, _)| row![run])).all::<(_, _, String)>(db).await? {
-        let run = runs.entry(run).or_insert_with(|| Run::replay(run, []));
-        decode(format, &body)?.iter().for_each(|event| run.apply(event));
+    let mut logs = HashMap::<RunId, Log>::new();
+    for (run, format, body) in each(select, rows.iter().map(|it| row![it.id])).all::<(_, _, String)>(db).await? {
+        logs.entry(run).or_default().push(format, &body);
     }
-    let with_status = |(id, status): &(RunId, String)| {
-        let mut run = runs.remove(id)?;
+    let fold = |row: &RunRow| {
+        let mut run = Run::replay(row.id, &row.shown(logs.remove(&row.id)?, 0));
         // The log does not say whether a run is waiting for its turn, or has been woken but not yet claimed.
-        run.status = match (run.status, status.as_str()) {
+        run.status = match (run.status, row.status.as_str()) {
             (RunStatus::Running, "queued") => RunStatus::Queued,
-            (RunStatus::AwaitingApproval, "ready" | "running") => RunStatus::Running,
+            (status, "ready" | "running") if status.is_parked() => RunStatus::Running,
             (status, _) => status,
         };
         Some(run)
     };
-    Ok(rows.iter().filter_map(with_status).collect())
+    Ok(rows.iter().filter_map(fold).collect())
 }

@@ -1,8 +1,17 @@
 //! Group commit: whatever runs want stored at the same moment shares one transaction and one sync to disk.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::HashSet,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use tokio::sync::{mpsc, oneshot};
+use futures_util::FutureExt;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 
 use super::{
     accept::{self, Accepted, NewRun},
@@ -17,8 +26,8 @@ use crate::{
 };
 
 const MAX_BATCH: usize = 256;
-/// A database that has gone silent must not hold every run for as long as TCP waits.
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Runs try again at least this often, so an older failure is of a write that nobody is waiting for.
+const FAILURE_MEMORY: Duration = Duration::from_secs(4);
 
 enum Write {
     Accept(Box<NewRun>, oneshot::Sender<Result<Accepted>>),
@@ -35,19 +44,30 @@ impl Store {
         self.writer.submit(|reply| Write::Append(Box::new(append), reply)).await
     }
 
+    /// False while commits are failing.
+    pub fn can_commit(&self) -> bool {
+        self.writer.failed_at.lock().expect("never poisoned").is_none_or(|at| at.elapsed() > FAILURE_MEMORY)
+    }
+
     /// Shows the answer so far to other processes. A draft that is lost is replaced by the next.
     pub fn publish_draft(&self, run: RunId, epoch: i64, text: String) {
-        self.writer.0.send(Write::Draft(Draft { run, epoch, text })).ok();
+        self.writer.queue.send(Write::Draft(Draft { run, epoch, text })).ok();
     }
 }
 
-/// The queue needs no bound: each run waits for its one write.
 #[derive(Clone)]
-pub(in crate::store) struct Writer(mpsc::UnboundedSender<Write>);
+pub(in crate::store) struct Writer {
+    /// It needs no bound: each run waits for its one write.
+    queue: mpsc::UnboundedSender<Write>,
+    /// When the latest batch failed, if nothing in it could be committed.
+    failed_at: Arc<Mutex<Option<Instant>>>,
+}
 
 impl Writer {
     pub fn spawn(db: Database) -> Self {
-        let (sender, mut receiver) = mpsc::unbounded_channel();
+        let (queue, mut receiver) = mpsc::unbounded_channel();
+        let writer = Self { queue, failed_at: Arc::default() };
+        let failed_at = writer.failed_at.clone();
         tokio::spawn(async move {
             let mut waiting = Vec::new();
             while !waiting.is_empty() || receiver.recv_many(&mut waiting, MAX_BATCH).await > 0 {
@@ -55,16 +75,17 @@ impl Writer {
                 tokio::task::yield_now().await;
                 let room = MAX_BATCH.saturating_sub(waiting.len());
                 waiting.extend(std::iter::from_fn(|| receiver.try_recv().ok()).take(room));
-                write_batch(&db, take_batch(&mut waiting)).await;
+                let is_working = write_batch(&db, take_batch(&mut waiting)).await;
+                *failed_at.lock().expect("never poisoned") = (!is_working).then(Instant::now);
             }
         });
-        Self(sender)
+        writer
     }
 
     /// Resolves once the write is committed or has failed. It goes ahead even if the future is dropped.
     async fn submit<T>(&self, write: impl FnOnce(oneshot::Sender<Result<T>>) -> Write) -> Result<T> {
         let (reply, replied) = oneshot::channel();
-        self.0.send(write(reply)).ok();
+        self.queue.send(write(reply)).ok();
         replied.await.map_err(|_| sqlx::Error::WorkerCrashed)?
     }
 }
@@ -74,27 +95,39 @@ fn take_batch(waiting: &mut Vec<Write>) -> Vec<Write> {
     let (mut starting, mut finishing) = (HashSet::new(), HashSet::new());
     let joins = |write: &mut Write| match write {
         Write::Accept(run, _) => starting.insert((run.owner.clone(), run.conversation_id.clone())),
-        Write::Append(append, _) => append.ending.is_none() || finishing.insert(append.claim.conversation),
+        Write::Append(append, _) => append.release.is_none() || finishing.insert(append.claim.conversation),
         Write::Draft(_) => true,
     };
     waiting.extract_if(.., joins).collect()
 }
 
-async fn write_batch(db: &Database, writes: Vec<Write>) {
-    let mut batches = vec![writes];
+/// Returns whether the database took any of it.
+async fn write_batch(db: &Database, writes: Vec<Write>) -> bool {
+    let (mut batches, mut is_working) = (vec![writes], false);
     while let Some(mut writes) = batches.pop() {
         let tx = match db.begin().await {
             Ok(tx) => tx,
-            Err(error) => return batches.into_iter().flatten().chain(writes).for_each(|write| write.fail(&error)),
+            Err(error) => {
+                batches.into_iter().flatten().chain(writes).for_each(|write| write.fail(&error));
+                return false;
+            }
         };
-        let timed_out = |_| Err(sqlx::Error::PoolTimedOut.into());
-        match tokio::time::timeout(COMMIT_TIMEOUT, commit(tx, &writes)).await.unwrap_or_else(timed_out) {
-            Ok((accepted, appended)) => acknowledge(writes, accepted, appended),
+        // Every run depends on this task, so a panic fails only the write that caused it.
+        let committed = AssertUnwindSafe(commit(tx, &writes)).catch_unwind().await;
+        match committed.unwrap_or_else(|_| Err(sqlx::Error::WorkerCrashed.into())) {
+            Ok((accepted, appended)) => {
+                is_working = true;
+                acknowledge(writes, accepted, appended);
+            }
             // One write that fails must not fail the others, so halve until it is alone.
             Err(_) if writes.len() > 1 => batches.extend([writes.split_off(writes.len() / 2), writes]),
-            Err(error) => writes.into_iter().for_each(|write| write.fail(&error)),
+            Err(error) => {
+                is_working |= error.is_duplicate();
+                writes.into_iter().for_each(|write| write.fail(&error));
+            }
         }
     }
+    is_working
 }
 
 async fn commit(mut tx: Session, writes: &[Write]) -> Result<(Vec<Accepted>, Vec<Appended>)> {

@@ -65,6 +65,10 @@ impl Setup {
         self.file("errand.toml", toml)
     }
 
+    pub fn settings(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.env.iter()
+    }
+
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }

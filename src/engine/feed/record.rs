@@ -3,14 +3,14 @@
 
 use std::{
     ops::Range,
-    sync::{Mutex, MutexGuard},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use crate::domain::{Event, Outcome, ResetReason, Run, RunId, RunStatus};
 
-pub(super) struct Feed {
+pub struct Feed {
     pub run_id: RunId,
     record: Mutex<Record>,
     /// Apart from `on_text`, so that a caller who only waits for the end is not woken for each token.
@@ -19,7 +19,7 @@ pub(super) struct Feed {
 }
 
 #[derive(Default)]
-pub(super) struct Record {
+pub struct Record {
     pub run: Run,
     pub events: Vec<Event>,
     /// Events and text in the order in which they came.
@@ -36,7 +36,7 @@ pub(super) struct Record {
     pub memory: Option<OwnedSemaphorePermit>,
 }
 
-pub(super) enum Item {
+pub enum Item {
     Event(usize),
     Text(Range<usize>),
     Reset(ResetReason),
@@ -49,13 +49,16 @@ impl Feed {
     }
 
     pub fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().expect("never poisoned")
+        // A driver that panicked is replaced, and the next one needs this record.
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Adds committed events, numbered from `seq`. Those that are here already are passed over.
     pub fn publish(&self, seq: usize, events: &[Event]) {
         let mut record = self.record();
-        let Some(known) = record.events.len().checked_sub(seq) else { return };
+        let Some(known) = record.events.len().checked_sub(seq).filter(|_| !record.run.status.is_final()) else {
+            return;
+        };
         for event in events.iter().skip(known) {
             if let Event::RunFinished { outcome, .. } = event {
                 record.set_draft(outcome.answer().map_or("", |answer| answer));
@@ -93,12 +96,9 @@ impl Feed {
     /// Gives the readers of a run whose log is gone the end that they could no longer read from it.
     pub fn end_erased(&self) {
         let record = self.record();
-        let (seq, elapsed_ms, ended) = (record.events.len(), record.run.elapsed_ms, record.run.status.is_final());
+        let (seq, elapsed_ms) = (record.events.len(), record.run.elapsed_ms);
         drop(record);
-        if !ended {
-            let outcome = Outcome::Cancelled { partial_answer: None };
-            self.publish(seq, &[Event::RunFinished { outcome, elapsed_ms }]);
-        }
+        self.publish(seq, &[Event::RunFinished { outcome: Outcome::Cancelled { partial_answer: None }, elapsed_ms }]);
     }
 
     pub fn close(&self) {

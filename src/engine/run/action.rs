@@ -1,7 +1,7 @@
 //! The running half of the action executor: a call that has passed the gate gets a time limit and an output cap,
 //! and a result whatever happens.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
@@ -9,18 +9,16 @@ use uuid::Uuid;
 
 use crate::{
     agent::unknown_outcome,
-    domain::{Arguments, Artifact, ArtifactRef, CallResult, CallStatus, shorten_partly_read},
+    domain::{Arguments, Artifact, CallResult, CallStatus, File, FileRef, Part, shorten_partly_read},
     tools::{MAX_OUTPUT_BYTES, Output, Registered, ToolContext, ToolError},
 };
-
-pub(super) type Artifacts = Vec<(Uuid, Arc<Artifact>)>;
 
 pub(super) async fn execute(
     tool: &Registered,
     cx: &ToolContext<'_>,
     arguments: &Arguments,
     default_timeout: Duration,
-) -> (CallResult, Artifacts) {
+) -> (CallResult, Vec<File>) {
     let limit = tool.about.timeout.unwrap_or(default_timeout);
     let cx = &ToolContext { deadline: cx.deadline.min(Instant::now() + limit), ..*cx };
     let called = match tokio::time::timeout(limit, AssertUnwindSafe(tool.call(cx, arguments)).catch_unwind()).await {
@@ -38,17 +36,16 @@ pub(super) async fn execute(
     (result, Vec::new())
 }
 
-fn succeeded(Output { text, unread_bytes, number, links, artifacts, usage }: Output) -> (CallResult, Artifacts) {
-    let artifacts: Artifacts = artifacts.into_iter().map(|artifact| (Uuid::now_v7(), Arc::new(artifact))).collect();
-    let refer = |(id, artifact): &(Uuid, Arc<Artifact>)| ArtifactRef {
-        artifact_id: *id,
-        media_type: artifact.media_type.clone(),
-    };
-    let (output, references) = (capped(&text, unread_bytes).into(), artifacts.iter().map(refer).collect());
-    (CallResult { status: CallStatus::Ok, output, number, links, artifacts: references, usage }, artifacts)
+fn succeeded(Output { text, unread_bytes, number, links, artifacts, usage }: Output) -> (CallResult, Vec<File>) {
+    let file =
+        |Artifact { media_type, bytes }| File { reference: FileRef::picture(Uuid::now_v7(), &media_type), bytes };
+    let files: Vec<_> = artifacts.into_iter().map(file).collect();
+    let references = files.iter().map(|file| Part::File(file.reference.clone()));
+    let output = [Part::Text(capped(&text, unread_bytes).into())].into_iter().chain(references).collect();
+    (CallResult { status: CallStatus::Ok, output, number, links, usage }, files)
 }
 
-fn capped(text: &str, unread_bytes: usize) -> String {
+pub fn capped(text: &str, unread_bytes: usize) -> String {
     // Strict providers refuse an empty message, on this turn and every later one.
     if text.trim().is_empty() {
         return "(no output)".into();

@@ -1,20 +1,21 @@
 //! Carries what a model call reports on its way: text to the feed at once, notices to the log.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
-use super::feed::Feed;
 use crate::{
-    domain::{Event, ProviderFailure, ResetReason, shorten},
+    domain::{Event, ProviderFailure, ResetReason, Usage, shorten},
+    engine::feed::Feed,
     llm::Listener,
 };
 
 const MAX_THOUGHT_BYTES: usize = 32_000;
 
-pub(super) struct Relay<'a> {
-    feed: &'a Feed,
+pub(super) struct Relay {
+    feed: Arc<Feed>,
     pending: Mutex<Pending>,
+    noticed: Notify,
 }
 
 #[derive(Default)]
@@ -26,14 +27,14 @@ struct Pending {
     silent_since: Option<Instant>,
 }
 
-impl<'a> Relay<'a> {
-    pub fn new(feed: &'a Feed) -> Self {
+impl Relay {
+    pub fn new(feed: Arc<Feed>) -> Self {
         let pending = Mutex::new(Pending { silent_since: Some(Instant::now()), ..Pending::default() });
-        Self { feed, pending }
+        Self { feed, pending, noticed: Notify::new() }
     }
 
-    pub fn has_notices(&self) -> bool {
-        !self.pending().notices.is_empty()
+    pub async fn noticed(&self) {
+        self.noticed.notified().await;
     }
 
     pub fn take_notices(&self) -> Vec<Event> {
@@ -42,13 +43,15 @@ impl<'a> Relay<'a> {
 
     /// Lets held text through, once the notices before it have been published.
     pub fn release(&self) {
-        if let Some(text) = self.pending().held.take() {
+        let pending = &mut *self.pending();
+        if let Some(text) = pending.held.take_if(|_| pending.notices.is_empty()) {
             self.feed.write(|record| record.push_text(&text));
         }
     }
 
     pub fn reset(&self, reason: ResetReason) {
-        self.pending().held.iter_mut().for_each(String::clear);
+        let mut pending = self.pending();
+        pending.held.iter_mut().for_each(String::clear);
         self.feed.write(|record| record.reset(reason));
     }
 
@@ -57,10 +60,15 @@ impl<'a> Relay<'a> {
         CallListener { relay: self, writes_answer }
     }
 
+    pub fn meter<'a>(&'a self, listener: &'a dyn Listener) -> Meter<'a> {
+        Meter { relay: self, listener, spent: Mutex::default() }
+    }
+
     fn notice(&self, event: Event) {
         let mut pending = self.pending();
         pending.notices.push(event);
         pending.held.get_or_insert_default();
+        self.noticed.notify_one();
     }
 
     fn pending(&self) -> MutexGuard<'_, Pending> {
@@ -69,7 +77,7 @@ impl<'a> Relay<'a> {
 }
 
 struct CallListener<'a> {
-    relay: &'a Relay<'a>,
+    relay: &'a Relay,
     writes_answer: bool,
 }
 
@@ -99,5 +107,51 @@ impl Listener for CallListener<'_> {
 
     fn provider_failed(&self, failure: ProviderFailure) {
         self.relay.notice(Event::ProviderFailed(failure));
+    }
+}
+
+/// Adds up what one model call uses. If the call fails or is stopped, the sum becomes a notice.
+pub(super) struct Meter<'a> {
+    relay: &'a Relay,
+    listener: &'a dyn Listener,
+    spent: Mutex<Usage>,
+}
+
+impl Meter<'_> {
+    /// The call has a reply, which carries the sum.
+    pub fn settle(&self) {
+        *self.spent.lock().expect("never poisoned") = Usage::default();
+    }
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        if let Ok(spent) = self.spent.get_mut()
+            && spent.model_calls > 0
+        {
+            self.relay.notice(Event::UsageSpent(*spent));
+        }
+    }
+}
+
+impl Listener for Meter<'_> {
+    fn text(&self, piece: &str) {
+        self.listener.text(piece);
+    }
+
+    fn reset(&self) {
+        self.listener.reset();
+    }
+
+    fn thought(&self, text: &str) {
+        self.listener.thought(text);
+    }
+
+    fn provider_failed(&self, failure: ProviderFailure) {
+        self.listener.provider_failed(failure);
+    }
+
+    fn spent(&self, usage: Usage) {
+        *self.spent.lock().expect("never poisoned") += usage;
     }
 }

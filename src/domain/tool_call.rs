@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Usage, is_default};
+use super::{Content, FileRef, Owner, RunId, Usage, is_default};
 
 pub type Arguments = Arc<Map<String, Value>>;
 
@@ -49,6 +49,8 @@ pub struct ToolCall {
 pub enum CallStatus {
     Pending,
     AwaitingApproval,
+    /// It waits for a result from outside the run.
+    Suspended,
     Ok,
     /// It ran and failed.
     Error,
@@ -63,24 +65,23 @@ pub enum CallStatus {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallResult {
     pub status: CallStatus,
-    pub output: Arc<str>,
+    pub output: Content,
     /// The exact number behind `output`, such as `1/3`, where `output` is not itself that number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub number: Option<String>,
     /// URLs that the tool found, which later calls may fetch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Arc<str>>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub artifacts: Vec<ArtifactRef>,
+
     /// Of the model calls that the tool made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
 }
 
 impl CallResult {
-    pub fn new(status: CallStatus, output: impl Into<Arc<str>>) -> Self {
+    pub fn new(status: CallStatus, output: impl Into<Content>) -> Self {
         let output = output.into();
-        Self { status, output, number: None, links: Vec::new(), artifacts: Vec::new(), usage: Usage::default() }
+        Self { status, output, number: None, links: Vec::new(), usage: Usage::default() }
     }
 }
 
@@ -91,14 +92,59 @@ pub struct Artifact {
     pub bytes: Vec<u8>,
 }
 
-/// Names a picture under `/api/runs/{id}/artifacts/`.
+/// A file that a call made.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ArtifactRef {
     pub artifact_id: Uuid,
-    pub media_type: String,
+    pub name: Arc<str>,
+    pub media_type: Arc<str>,
 }
 
-/// The owner's answer to a call that needs approval.
+impl From<&FileRef> for ArtifactRef {
+    fn from(file: &FileRef) -> Self {
+        Self { artifact_id: file.file_id, name: file.name.clone(), media_type: file.media_type.clone() }
+    }
+}
+
+/// What a suspended call waits for. Until it is resolved, it holds no task.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    Approval {
+        #[serde(default, skip_serializing_if = "is_default")]
+        may_have_happened: bool,
+    },
+    /// The program that started the run sends the result.
+    Client,
+    /// The answer of a run that names this call as its parent is the result.
+    Child,
+}
+
+/// What ends a [`Wait`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    Decision(Decision),
+    Result(Arc<CallResult>),
+}
+
+impl Resolution {
+    pub fn ends(&self, wait: Wait) -> bool {
+        matches!(self, Self::Decision(_)) == matches!(wait, Wait::Approval { .. })
+    }
+}
+
+/// Who resolved a call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Actor {
+    Caller(Owner),
+    ChildRun(RunId),
+    /// Errand itself, when a new message came instead.
+    Service,
+}
+
+/// The answer to a call that needs approval.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {

@@ -3,13 +3,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use metrics::{counter, gauge, histogram};
+use ::metrics::{counter, gauge, histogram};
 use opentelemetry::trace::TraceContextExt;
 use tracing::{Span, field::Empty};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::Engine;
 use crate::{
+    agent::Call,
     domain::{CallResult, CallStatus, Event, Run, RunId, Usage},
     llm::ProviderStatus,
 };
@@ -17,15 +18,15 @@ use crate::{
 impl Engine {
     /// Sets the gauges, just before they are read.
     pub async fn measure(&self) {
-        gauge!("errand_runs_active").set(self.shared.roster.driving() as f64);
-        gauge!("errand_streams_open").set(self.shared.capacity.readers() as f64);
+        gauge!("errand_runs_active").set(self.parts.worker.runs.count() as f64);
+        gauge!("errand_streams_open").set(self.parts.capacity.readers() as f64);
         for provider in self.snapshot().chain.health() {
             let is_up = matches!(provider.status, ProviderStatus::Untried | ProviderStatus::Healthy);
             gauge!("errand_provider_up", "provider" => provider.name).set(u8::from(is_up));
         }
         // The other metrics matter most when the database is down.
         if let Ok(Ok((queued, parked))) =
-            tokio::time::timeout(Duration::from_secs(1), self.shared.store.backlog()).await
+            tokio::time::timeout(Duration::from_secs(1), self.parts.worker.store.backlog()).await
         {
             gauge!("errand_runs_queued").set(queued as f64);
             gauge!("errand_runs_awaiting_approval").set(parked as f64);
@@ -38,10 +39,12 @@ pub(super) fn count(events: &[Event], run: &Run) {
     for event in events {
         match event {
             Event::ModelReplied { reply, .. } => count_usage(&reply.provider, reply.usage),
+            Event::UsageSpent(usage) => count_usage(&"".into(), *usage),
             Event::ToolFinished { call_id, result } => {
                 let called = run.call(call_id).filter(|_| result.status != CallStatus::Rejected);
                 let tool = called.map_or("".into(), |call| call.tool.clone());
-                counter!("errand_tool_calls_total", "tool" => tool, "status" => status(result)).increment(1);
+                counter!("errand_tool_calls_total", "tool" => tool, "status" => <&str>::from(result.status))
+                    .increment(1);
             }
             Event::RunFinished { outcome, elapsed_ms } => {
                 counter!("errand_runs_total", "status" => <&str>::from(outcome.status())).increment(1);
@@ -50,10 +53,6 @@ pub(super) fn count(events: &[Event], run: &Run) {
             _ => {}
         }
     }
-}
-
-fn status(result: &CallResult) -> String {
-    serde_json::json!(result.status).as_str().unwrap_or_default().to_owned()
 }
 
 fn count_usage(provider: &Arc<str>, usage: Usage) {
@@ -105,10 +104,23 @@ pub(super) fn run_stopped(run: &Run) {
     tracing::info!(status, error, provider, tokens = run.usage.tokens(), elapsed_ms = run.elapsed_ms, "run stopped");
 }
 
+pub(super) fn tool_span(call: &Call) -> Span {
+    tracing::debug_span!(
+        "execute_tool",
+        otel.name = format!("execute_tool {}", call.tool),
+        gen_ai.operation.name = "execute_tool",
+        gen_ai.tool.name = &*call.tool,
+        gen_ai.tool.call.id = &*call.id,
+        gen_ai.tool.type = "function",
+        otel.status_code = Empty,
+        "error.type" = Empty,
+    )
+}
+
 /// Inside the call's `execute_tool` span.
 pub(super) fn tool_ran(tool: &str, result: &CallResult, took: Duration) {
     histogram!("errand_tool_duration_seconds", "tool" => tool.to_owned()).record(took);
     if result.status != CallStatus::Ok {
-        Span::current().record("error.type", status(result)).record("otel.status_code", "error");
+        Span::current().record("error.type", <&str>::from(result.status)).record("otel.status_code", "error");
     }
 }

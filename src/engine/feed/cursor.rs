@@ -10,7 +10,7 @@ use crate::domain::RunId;
 pub struct Cursor {
     pub run: RunId,
     /// How many stored events have been read.
-    pub(super) events: usize,
+    pub(in crate::engine) events: usize,
     pub(super) text: Digest,
 }
 

@@ -5,12 +5,14 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Cursor, EngineError,
-    admission::ReaderSlot,
+    Cursor,
     cursor::Digest,
-    feed::{Feed, Item, Record},
+    record::{Feed, Item, Record},
 };
-use crate::domain::{Event, ResetReason, Run, RunId, RunStatus, Update};
+use crate::{
+    domain::{Event, ResetReason, Run, RunId, Update},
+    engine::{EngineError, admission::ReaderSlot},
+};
 
 /// After the first token, text is handed out at most this often. Writing each token alone costs four times the CPU.
 const TEXT_INTERVAL: Duration = Duration::from_millis(5);
@@ -23,20 +25,20 @@ pub struct Reader {
     item: usize,
     text: usize,
     /// Whether the text that the cursor describes has been matched against the draft.
-    in_step: bool,
+    caught_up: bool,
     finished: bool,
     next_text_at: Instant,
     _slot: ReaderSlot,
 }
 
 impl Reader {
-    pub(super) fn new(feed: Arc<Feed>, cursor: Cursor, slot: ReaderSlot) -> Self {
+    pub(in crate::engine) fn new(feed: Arc<Feed>, cursor: Cursor, slot: ReaderSlot) -> Self {
         let record = feed.record();
         let finished = record.run.status.is_final() && cursor.events >= record.events.len();
         // From the very start of a run there is nothing to catch up with, and no text is passed over.
-        let in_step = cursor.text.bytes == 0 && record.text.is_empty();
+        let caught_up = cursor.text.bytes == 0 && record.text.is_empty();
         drop(record);
-        Self { feed, cursor, item: 0, text: 0, in_step, finished, next_text_at: Instant::now(), _slot: slot }
+        Self { feed, cursor, item: 0, text: 0, caught_up, finished, next_text_at: Instant::now(), _slot: slot }
     }
 
     pub fn run_id(&self) -> RunId {
@@ -81,9 +83,9 @@ impl Reader {
         None
     }
 
-    /// Waits until the run has ended or is parked for an approval.
+    /// Waits until the run has ended or is parked, as for an approval.
     pub async fn until_stopped(&self) -> Result<Run, EngineError> {
-        let stopped = |run: &Run| run.status.is_final() || run.status == RunStatus::AwaitingApproval;
+        let stopped = |run: &Run| run.status.is_final() || run.status.is_parked();
         let run = self.feed.wait_for(|record| stopped(&record.run).then(|| record.run.clone())).await;
         run.ok_or(EngineError::Detached(self.run_id()))
     }
@@ -101,10 +103,10 @@ impl Reader {
                     self.cursor.events = number + 1;
                     updates.extend(Update::of(event, &record.run).map(|update| (self.cursor, update)));
                 }
-                Item::Text(range) if self.in_step => {
+                Item::Text(range) if self.caught_up => {
                     self.token(&record.text[range.start.max(self.text)..range.end], &mut updates);
                 }
-                Item::Reset(reason) if self.in_step => self.reset(*reason, &mut updates),
+                Item::Reset(reason) if self.caught_up => self.reset(*reason, &mut updates),
                 _ => {}
             }
         }
@@ -117,13 +119,13 @@ impl Reader {
 
     /// Brings a reader that joined late from the text that it has to the present draft.
     fn catch_up(&mut self, record: &Record, updates: &mut Vec<(Cursor, Update)>) {
-        let Some(draft) = record.draft().filter(|_| !self.in_step) else { return };
+        let Some(draft) = record.draft().filter(|_| !self.caught_up) else { return };
         let rest = self.cursor.text.rest_of(draft).unwrap_or_else(|| {
             self.reset(ResetReason::Replaced, updates);
             draft
         });
         self.token(rest, updates);
-        self.in_step = true;
+        self.caught_up = true;
     }
 
     fn token(&mut self, text: &str, updates: &mut Vec<(Cursor, Update)>) {

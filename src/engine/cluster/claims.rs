@@ -1,0 +1,63 @@
+//! Claims the runs that need a driver: those that are ready, and those whose process has lost its lease.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::{sleep, timeout};
+
+use super::{Lease, log_failure};
+use crate::{
+    domain::RunId,
+    engine::run::{Worker, spawn_driver},
+    store::StoreError,
+};
+
+const CLAIM_INTERVAL: Duration = Duration::from_millis(200);
+const CLAIMS_AT_ONCE: usize = 64;
+
+pub async fn claim_runs(worker: &Arc<Worker>, lease: &Lease, max_runs: usize) {
+    loop {
+        // Runs that were admitted before get room beyond the limit, or a decision would have to wait for a lull.
+        let has_room = worker.tasks.len() < 2 * max_runs + CLAIMS_AT_ONCE;
+        let mut claims = Vec::new();
+        if has_room && lease.is_fresh() && !worker.is_draining() {
+            let claiming = worker.store.claim(worker.id, worker.scope, lease.may_take_over(), CLAIMS_AT_ONCE);
+            claims = claiming.await.inspect_err(log_failure).unwrap_or_default();
+        }
+        let there_are_more = claims.len() == CLAIMS_AT_ONCE;
+        claims.into_iter().for_each(|claim| spawn_driver(worker, claim, None));
+        if !there_are_more {
+            timeout(CLAIM_INTERVAL, worker.run_ready.notified()).await.ok();
+        }
+    }
+}
+
+/// Compares the drivers here with what the database says. They differ after a takeover, an erasure, or a commit that
+/// went through although its answer was lost.
+pub async fn audit_claims(worker: &Worker, lease: &Lease) {
+    let mut undriven = HashSet::new();
+    loop {
+        sleep(lease.period()).await;
+        audit(worker, &mut undriven).await.inspect_err(log_failure).ok();
+    }
+}
+
+async fn audit(worker: &Worker, undriven: &mut HashSet<(RunId, i64)>) -> Result<(), StoreError> {
+    let active = worker.runs.all();
+    let mut held: HashMap<_, _> = worker.store.driven_by(worker.id).await?.into_iter().collect();
+    for run in active {
+        if held.remove(&run.claim.run) != Some(run.claim.epoch) {
+            run.revoke.notify_one();
+        }
+    }
+    held.retain(|&run, _| worker.runs.get(run).is_none());
+    // A run that was accepted this moment has no driver yet either, so only one that is found twice counts.
+    let earlier = std::mem::replace(undriven, held.into_iter().collect());
+    for &(run, epoch) in undriven.intersection(&earlier) {
+        worker.store.release(run, epoch, worker.reservation(), false).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! Performs the work that the agent asks for, and says what happened as an event.
+//!
+//! Each piece of work is a task of its own, so it makes progress while the driver waits for a commit. Otherwise a tool
+//! that holds a database connection could wait for the driver, which waits for that connection.
+
+use std::{
+    panic::{AssertUnwindSafe, resume_unwind},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::{
+    sync::Semaphore,
+    task::{AbortHandle, Id, JoinError, JoinSet},
+    time::{Instant, timeout_at},
+};
+use tracing::Instrument;
+
+use super::{action, active::ActiveRun, relay::Relay};
+use crate::{
+    agent::{self, Call, RunContext, State, Work},
+    domain::{CallResult, CallStatus, Event, File, Reply, ResetReason, RunError, RunErrorCode, Task},
+    engine::{LogIds, Snapshot, metrics},
+    llm::{Listener, Model, Prompt},
+    tools::ToolContext,
+};
+
+const MODEL_CALLS_AT_ONCE: usize = 4;
+
+pub(super) enum Performed {
+    /// With the files that it refers to.
+    Event(Event, Vec<File>),
+    WaitedFor(Arc<str>),
+}
+
+/// The work that is under way in one run. Dropping it stops all of that.
+pub(super) struct Effects {
+    performer: Arc<Performer>,
+    tasks: JoinSet<Performed>,
+    under_way: Vec<(Work, AbortHandle)>,
+}
+
+/// What the tasks of one run share.
+struct Performer {
+    snapshot: Arc<Snapshot>,
+    run: Arc<ActiveRun>,
+    relay: Relay,
+    model_calls: Semaphore,
+    resumed_at: Instant,
+    spent_before: Duration,
+    deadline: Instant,
+}
+
+impl Effects {
+    pub fn new(snapshot: Arc<Snapshot>, run: Arc<ActiveRun>, context: &RunContext, spent_ms: u64) -> Self {
+        let (resumed_at, spent_before) = (Instant::now(), Duration::from_millis(spent_ms));
+        let performer = Performer {
+            relay: Relay::new(run.feed.clone()),
+            model_calls: Semaphore::new(MODEL_CALLS_AT_ONCE),
+            deadline: resumed_at + context.agent.timeout.saturating_sub(spent_before),
+            snapshot,
+            run,
+            resumed_at,
+            spent_before,
+        };
+        Self { performer: performer.into(), tasks: JoinSet::new(), under_way: Vec::new() }
+    }
+
+    pub fn elapsed_ms(&self) -> u64 {
+        self.performer.elapsed_ms()
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.performer.deadline
+    }
+
+    pub fn take_notices(&self) -> Vec<Event> {
+        self.performer.relay.take_notices()
+    }
+
+    /// Starts whatever of `wanted` is not under way. All that was recorded before must have been committed.
+    pub fn start(&mut self, wanted: Vec<Work>, context: &Arc<RunContext>, state: &State) {
+        self.performer.relay.release();
+        for work in wanted {
+            if self.under_way.iter().all(|(started, _)| *started != work) {
+                let performer = self.performer.clone();
+                let future = match work {
+                    Work::AskModel(task) => performer.ask_model(task, context, state),
+                    Work::RunTool(index) => performer.run_tool(&state.calls[index], context.clone(), state),
+                    Work::AwaitTool(index) => performer.await_tool(state.calls[index].tool.clone()),
+                };
+                self.under_way.push((work, self.tasks.spawn(LogIds::current().scope(future.in_current_span()))));
+            }
+        }
+    }
+
+    /// Waits for some work to end or leave a notice, and takes all that has ended, so that one commit serves them.
+    pub async fn next(&mut self) -> Vec<Performed> {
+        let first = tokio::select! {
+            biased;
+            Some(joined) = self.tasks.join_next_with_id() => self.ended(joined),
+            () = self.performer.relay.noticed() => None,
+        };
+        let mut performed = Vec::from_iter(first);
+        while let Some(joined) = self.tasks.try_join_next_with_id() {
+            performed.extend(self.ended(joined));
+        }
+        performed
+    }
+
+    /// Stops the other work and waits until it has gone. Gives what ended meanwhile, wanted or not.
+    pub async fn stop_all_but(&mut self, wanted: &[Work]) -> Vec<Performed> {
+        let is_unwanted = |(work, _): &&(Work, AbortHandle)| !wanted.contains(work);
+        self.under_way.iter().filter(is_unwanted).for_each(|(_, task)| task.abort());
+        let mut performed = Vec::new();
+        while self.under_way.iter().any(|task| is_unwanted(&task))
+            && let Some(joined) = self.tasks.join_next_with_id().await
+        {
+            performed.extend(self.ended(joined));
+        }
+        performed
+    }
+
+    fn ended(&mut self, joined: Result<(Id, Performed), JoinError>) -> Option<Performed> {
+        let id = joined.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
+        self.under_way.retain(|(_, task)| task.id() != id);
+        match joined {
+            Ok((_, performed)) => Some(performed),
+            Err(error) => error.try_into_panic().map_or(None, |panic| resume_unwind(panic)),
+        }
+    }
+}
+
+impl Performer {
+    fn elapsed_ms(&self) -> u64 {
+        (self.spent_before + self.resumed_at.elapsed()).as_millis() as u64
+    }
+
+    fn ask_model(self: Arc<Self>, task: Task, context: &RunContext, state: &State) -> BoxFuture<'static, Performed> {
+        // The driver stops other calls at the deadline. These come after it, and get a little time of their own.
+        let closing = matches!(task, Task::LastAnswer | Task::Output).then(|| {
+            let grace = (context.agent.timeout / 10).clamp(Duration::from_secs(5), Duration::from_secs(60));
+            self.deadline.max(Instant::now() + grace)
+        });
+        let prompt = agent::prompt(context, state, task, closing.unwrap_or(self.deadline));
+        let writes_answer = agent::writes_answer(context, state, task);
+        if writes_answer {
+            self.relay.reset(ResetReason::Replaced);
+        }
+        Box::pin(async move {
+            let failed = |detail| Err(RunError::new(RunErrorCode::ProvidersUnavailable, detail));
+            let listener = self.relay.listener(writes_answer);
+            // Asking again after a panic would cost tokens, and most likely panic again.
+            let reply = AssertUnwindSafe(self.complete(&prompt, &listener)).catch_unwind();
+            let reply = reply
+                .map(|reply| reply.unwrap_or_else(|_| failed("Reading the reply crashed. See the service's log.")));
+            let reply = match closing {
+                Some(end) => timeout_at(end, reply).await.unwrap_or_else(|_| failed("No provider replied in time.")),
+                None => reply.await,
+            };
+            let event = match reply {
+                Ok(reply) => {
+                    if writes_answer && !reply.calls.is_empty() {
+                        self.relay.reset(ResetReason::ToolCall);
+                    }
+                    Event::ModelReplied { task, reply: Arc::new(reply), elapsed_ms: self.elapsed_ms() }
+                }
+                Err(error) => Event::ModelFailed { task, error },
+            };
+            Performed::Event(event, Vec::new())
+        })
+    }
+
+    fn run_tool(
+        self: Arc<Self>,
+        call: &Call,
+        context: Arc<RunContext>,
+        state: &State,
+    ) -> BoxFuture<'static, Performed> {
+        let (call_id, name, arguments) = (call.id.clone(), call.tool.clone(), call.arguments.clone());
+        let found = state.calls.iter().filter_map(Call::result).flat_map(|result| &result.links);
+        let links: Vec<_> = context.past.links.iter().chain(found).cloned().collect();
+        let run = async move {
+            let claim = &self.run.claim;
+            let cx = ToolContext {
+                owner: &claim.owner,
+                conversation: claim.conversation,
+                run_id: claim.run,
+                call_id: &call_id,
+                user_texts: &context.past.user_texts,
+                links: &links,
+                model: &*self,
+                prefer: context.request.model.as_ref(),
+                timezone: &context.timezone,
+                deadline: self.deadline,
+            };
+            let (result, files) = match context.tool(&name) {
+                Some(tool) => {
+                    let started = Instant::now();
+                    let (result, files) = action::execute(tool, &cx, &arguments, self.snapshot.tool_timeout).await;
+                    metrics::tool_ran(&name, &result, started.elapsed());
+                    (result, files)
+                }
+                None => (CallResult::new(CallStatus::Rejected, "The tool is no longer available."), Vec::new()),
+            };
+            Performed::Event(Event::ToolFinished { call_id, result: Arc::new(result) }, files)
+        };
+        Box::pin(run.instrument(metrics::tool_span(call)))
+    }
+
+    fn await_tool(self: Arc<Self>, name: Arc<str>) -> BoxFuture<'static, Performed> {
+        Box::pin(async move {
+            self.snapshot.toolbox.wait_for_tool(&name).await;
+            Performed::WaitedFor(name)
+        })
+    }
+}
+
+/// The chain, within this run's share of it. Tools that use a model count too.
+impl Model for Performer {
+    fn complete<'a>(
+        &'a self,
+        prompt: &'a Prompt,
+        listener: &'a dyn Listener,
+    ) -> BoxFuture<'a, Result<Reply, RunError>> {
+        Box::pin(async move {
+            let _turn = self.model_calls.acquire().await;
+            let meter = self.relay.meter(listener);
+            self.snapshot.chain.complete(prompt, &meter).await.inspect(|_| meter.settle())
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Cancelling a run, and resolving its suspended calls. Both go through its inbox, so any process can do them.
+
+use std::sync::Arc;
+
+use tokio::time::timeout;
+
+use super::{
+    Engine, EngineError, REACTION_TIME, Result,
+    feed::{Feed, Record},
+    run::capped,
+};
+use crate::{
+    domain::{Actor, CallResult, CallStatus, Content, Decision, Event, Owner, Resolution, Run, RunId, Wait},
+    store::Command,
+};
+
+impl Engine {
+    /// Stops a run's model calls and tools, in whichever process they are. A run that has ended stays as it is.
+    pub async fn cancel(&self, owner: &Owner, run: RunId) -> Result<Run> {
+        let feed = self.feed(owner, run).await?;
+        self.parts.worker.send(run, &Command::Cancel).await?;
+        self.until_noticed(owner, &feed, |record| record.run.status.is_final()).await
+    }
+
+    /// Approves or denies a call. Only the first decision counts.
+    pub async fn decide(&self, owner: &Owner, run: RunId, call_id: &str, decision: Decision) -> Result<Run> {
+        self.resolve(owner, run, call_id, Resolution::Decision(decision), |wait| matches!(wait, Wait::Approval { .. }))
+            .await
+    }
+
+    /// Gives a call that waits for the client its output, or its error. Only the first result counts.
+    pub async fn submit_result(
+        &self,
+        owner: &Owner,
+        run: RunId,
+        call_id: &str,
+        result: Result<Content, String>,
+    ) -> Result<Run> {
+        let result = match result {
+            Ok(output) => CallResult::new(CallStatus::Ok, output.with_text(capped(output.text(), 0))),
+            Err(error) => CallResult::new(CallStatus::Error, capped(&error, 0)),
+        };
+        self.resolve(owner, run, call_id, Resolution::Result(result.into()), |wait| wait == Wait::Client).await
+    }
+
+    async fn resolve(
+        &self,
+        owner: &Owner,
+        run: RunId,
+        call_id: &str,
+        resolution: Resolution,
+        fits: fn(Wait) -> bool,
+    ) -> Result<Run> {
+        let feed = self.suspended_call(owner, run, call_id, fits).await?;
+        let command = Command::Resolve { call_id: call_id.into(), resolution, by: Some(Actor::Caller(owner.clone())) };
+        if !self.parts.worker.send(run, &command).await? {
+            return Err(EngineError::AlreadyDecided);
+        }
+        self.until_noticed(owner, &feed, |record| {
+            record.run.status.is_final() || !wait_of(record, call_id).is_some_and(fits)
+        })
+        .await
+    }
+
+    /// The run's feed, if the call is suspended for something that `fits`.
+    pub(super) async fn suspended_call(
+        &self,
+        owner: &Owner,
+        run: RunId,
+        call_id: &str,
+        fits: fn(Wait) -> bool,
+    ) -> Result<Arc<Feed>> {
+        let feed = self.feed(owner, run).await?;
+        let record = feed.record();
+        record.run.call(call_id).ok_or(EngineError::UnknownCall)?;
+        wait_of(&record, call_id).filter(|wait| fits(*wait)).ok_or(EngineError::AlreadyDecided)?;
+        drop(record);
+        Ok(feed)
+    }
+
+    async fn until_noticed(&self, owner: &Owner, feed: &Feed, noticed: impl Fn(&Record) -> bool) -> Result<Run> {
+        timeout(REACTION_TIME, feed.wait_for(|record| noticed(record).then_some(()))).await.ok();
+        self.run(owner, feed.run_id).await
+    }
+}
+
+/// What the call is waiting for now.
+fn wait_of(record: &Record, id: &str) -> Option<Wait> {
+    let latest = record.events.iter().rev().find_map(|event| match event {
+        Event::CallSuspended { call_id, wait } if **call_id == *id => Some(Some(*wait)),
+        Event::CallResolved { call_id, .. } | Event::ToolFinished { call_id, .. } if **call_id == *id => Some(None),
+        _ => None,
+    });
+    latest.flatten()
+}
