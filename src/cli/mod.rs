@@ -8,6 +8,7 @@ mod eval;
 mod logging;
 mod serve;
 mod signals;
+mod start_settings;
 mod telemetry;
 mod terminal;
 
@@ -51,6 +52,9 @@ enum Command {
     Openapi,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Tell scripts/start what it has to set up
+    #[command(hide = true)]
+    StartSettings(serve::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -88,6 +92,7 @@ impl Command {
             Self::Import(args) => archive::import::run(args).await,
             Self::Export(args) => archive::export::run(args).await,
             Self::Eval(args) => eval::run(args).await,
+            Self::StartSettings(args) => start_settings::run(args),
             Self::Openapi => print_line(&crate::http::document().to_pretty_json()?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{logging, signals::Stop};
 use crate::{
-    config::{Config, Env},
+    config::{Config, ConfigError, Env},
     http::Server,
     tools::Registry,
 };
@@ -23,10 +23,18 @@ pub(super) struct Args {
     port: Option<u16>,
 }
 
-pub(super) async fn run(Args { host, port }: Args) -> anyhow::Result<ExitCode> {
-    let mut env = Env::load()?;
-    env.set("ERRAND_HOST", host.unwrap_or_default());
-    env.set("ERRAND_PORT", port.map(|port| port.to_string()).unwrap_or_default());
+impl Args {
+    /// The settings, with the flags on top.
+    pub fn env(self) -> Result<Env, ConfigError> {
+        let mut env = Env::load()?;
+        env.set("ERRAND_HOST", self.host.unwrap_or_default());
+        env.set("ERRAND_PORT", self.port.map(|port| port.to_string()).unwrap_or_default());
+        Ok(env)
+    }
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let env = args.env()?;
     logging::start(&env, "info")?;
     logging::log_panics();
     raise_open_file_limit();

@@ -158,3 +158,16 @@ async fn completions_name_the_commands() {
         assert!(ran.ok && ran.stdout.contains("serve") && ran.stdout.contains("conversation"), "{shell}");
     }
 }
+
+#[tokio::test]
+async fn a_log_line_cannot_steer_the_terminal() {
+    let model = Provider::scripted([]).await;
+    let server = r#"[mcp.loud]
+        command = "sh"
+        args = ["-c", 'printf "before\033]0;title\007after\n" >&2; sleep 1']
+        wait_secs = 0.1"#;
+    let setup = Setup::new(&model).await.config(server).env("RUST_LOG", "mcp_server=debug");
+    let terminal = Terminal::start(&setup, 24, 80);
+    terminal.until("after").await;
+    assert!(!terminal.raw().contains("\x1b]") && !terminal.raw().contains('\x07'), "{:?}", terminal.raw());
+}

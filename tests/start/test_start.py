@@ -102,6 +102,21 @@ class Start(unittest.TestCase):
             self.assertIn("curl -X POST", output)
             self.assertFalse(listens(self.ollama_port), output)
 
+    def test_a_provider_in_errand_toml_means_no_local_model_however_it_is_written(self):
+        provider = f'{{ base_url = "http://127.0.0.1:{self.ollama_port}/v1", model = "m" }}'
+        (self.root / "errand.toml").write_text(f"providers.mine = {provider}\n")
+        (self.root / ".env").write_text("KEY=0123456789abcdef\nERRAND_API_KEYS=app:${KEY}\n")
+        output = self.start()[1]
+        self.assertIn("curl -X POST -H 'Authorization: Bearer YOUR_KEY'", output)
+        self.assertFalse(listens(self.ollama_port), output)
+
+    def test_a_bad_setting_is_named_before_anything_is_downloaded(self):
+        (self.root / ".env").write_text("LLM_PROVIDERS=groq\n")
+        script, output = self.start()
+        self.assertEqual(script.wait(60), 1)
+        self.assertIn("GROQ_API_KEY", output)
+        self.assertNotIn("Ollama", output)
+
     def test_blank_keys_are_no_keys_and_a_model_that_cannot_be_had_is_named(self):
         (self.root / ".env").write_text('GROQ_API_KEY= # here\nGROK_API_KEY=""\nOLLAMA_MODEL=no-such-model\n')
         script, output = self.start()

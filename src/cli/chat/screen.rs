@@ -9,7 +9,7 @@ use console::{Term, measure_text_width, strip_ansi_codes};
 pub(super) struct Screen {
     terminal: Option<Term>,
     live: Vec<String>,
-    /// How many of the live lines have scrolled out of the cursor's reach.
+    /// How many of the live lines have scrolled off the screen.
     scrolled: usize,
     closed: bool,
 }
@@ -30,13 +30,13 @@ impl Screen {
         self.closed
     }
 
-    /// Makes `lines` the live part. Those of them that are out of reach stay as they were.
+    /// Makes `lines` the live part. Lines that have scrolled off the screen cannot be redrawn, and stay as they were.
     pub fn show(&mut self, lines: Vec<String>) -> io::Result<()> {
         let keep = self.unchanged(&lines).max(self.scrolled);
         self.redraw(keep, lines.into_iter().skip(keep))
     }
 
-    /// Replaces the live part with `lines`, for good. If one that is out of reach has changed, it is written again.
+    /// Replaces the live part with permanent `lines`. A line that changed after it scrolled off is written again.
     pub fn print(&mut self, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
         let lines: Vec<_> = lines.into_iter().collect();
         let unchanged = self.unchanged(&lines);
@@ -58,7 +58,7 @@ impl Screen {
         self.print(self.terminal.is_some().then(String::new))
     }
 
-    /// Removes the live part, and gives whether all of it was within reach.
+    /// Removes the live part, and returns whether all of it was still on the screen.
     pub fn erase(&mut self) -> io::Result<bool> {
         let whole = self.scrolled == 0;
         self.print([]).map(|()| whole)

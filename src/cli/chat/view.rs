@@ -16,7 +16,7 @@ const PIPE_WIDTH: usize = 160;
 
 pub(super) struct View<'a> {
     pub screen: &'a mut Screen,
-    /// It may be ahead of the updates.
+    /// The run's latest state, which may include updates that have not been shown yet.
     pub run: Run,
     since: Instant,
     draft: String,
@@ -96,7 +96,7 @@ impl<'a> View<'a> {
         self.screen.show(lines)
     }
 
-    /// Nothing is folded here: what is approved must have been seen.
+    /// Shows the arguments in full, so that the user has seen everything that they approve.
     pub fn ask_approval(&mut self, call: &ToolCall) -> io::Result<()> {
         let title = format!("{} {} needs your approval:", style('?').yellow(), style(inert(&call.tool)).bold());
         let arguments = inert_json(&call.arguments)?;

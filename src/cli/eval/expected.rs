@@ -1,6 +1,6 @@
 //! Whether an answer has what a task expects: a number by its value, a phrase as whole words in any case.
 
-/// What parts thousands: also LaTeX's commas and typographic spaces.
+/// Thousands separators, with LaTeX's commas and typographic spaces among them.
 const GROUPERS: &[&str] = &[",", "{,}", "\\,", "_", "'", "\u{a0}", "\u{2009}", "\u{202f}"];
 
 /// The items of `expect` that `answer` does not have.

@@ -6,6 +6,7 @@ mod http;
 mod logging;
 mod network;
 mod providers;
+mod start;
 mod tools;
 
 pub use agents::*;
@@ -14,4 +15,5 @@ pub use http::*;
 pub use logging::*;
 pub use network::*;
 pub use providers::*;
+pub use start::*;
 pub use tools::*;
