@@ -21,8 +21,6 @@ pub struct RunContext {
     pub(super) mode: Mode,
     pub(super) reflection: Reflection,
     pub(super) max_steps: usize,
-    /// How much of earlier results one message may quote. Such a message is never trimmed, so it has to fit.
-    pub(super) evidence_bytes: usize,
     tools: Vec<Arc<Registered>>,
     /// Tools that were missing and have been waited for.
     awaited: Vec<Arc<str>>,
@@ -35,7 +33,6 @@ impl RunContext {
         registry: &Registry,
         past: Context,
         now: Timestamp,
-        context_tokens: usize,
     ) -> Self {
         let tools = offered(&agent, &request, registry);
         let (mode, reflection) = match request.model_only {
@@ -54,7 +51,6 @@ impl RunContext {
             mode,
             reflection,
             max_steps,
-            evidence_bytes: context_tokens,
             tools,
             awaited: Vec::new(),
         }

@@ -1,20 +1,25 @@
 //! Results of calls and steps, written out for a model.
 
-use std::sync::Arc;
-
 use serde_json::json;
 
 use super::{
     Call, State, reflection,
     state::{StepState, Turn},
 };
-use crate::domain::{StepStatus, Verdict, fair_share, shorten};
+use crate::{
+    domain::{Content, StepStatus, Verdict, fair_share, shorten},
+    llm::Passages,
+};
 
-/// Joins `entries` within about `budget` bytes. Short ones stay whole, and the long ones share what is left.
-pub(super) fn within(budget: usize, entries: impl IntoIterator<Item = String>) -> String {
-    let entries: Vec<_> = entries.into_iter().collect();
-    let share = fair_share(entries.iter().map(String::len), budget);
-    entries.iter().map(|entry| shorten(entry, share)).collect::<Vec<_>>().join("\n\n")
+/// The most that one section of a message quotes, however large the window: every call pays for it in tokens.
+const MAX_QUOTED_BYTES: usize = 128_000;
+
+/// `entries` as paragraphs, each of which `llm` may shorten further to fit the provider that it asks.
+pub(super) fn quoted(entries: impl IntoIterator<Item: Into<Content>>) -> Passages {
+    let entries: Vec<Content> = entries.into_iter().map(Into::into).collect();
+    let share = fair_share(entries.iter().map(|entry| entry.text().len()), MAX_QUOTED_BYTES);
+    let quote = |entry: &Content| Passages::quoted(entry.with_text(shorten(entry.text(), share)));
+    Passages::join(entries.iter().map(quote), "\n\n")
 }
 
 pub(super) fn of_call(call: &Call) -> String {
@@ -46,7 +51,7 @@ pub(super) fn of_run(state: &State) -> impl Iterator<Item = String> {
 }
 
 /// Paragraphs under their headings, leaving out those that are empty.
-pub(super) fn sections<const N: usize>(parts: [(&str, &str); N]) -> Arc<str> {
-    let present = parts.iter().filter(|(_, text)| !text.is_empty());
-    present.map(|(heading, text)| format!("{heading}:\n{}", text.trim_end())).collect::<Vec<_>>().join("\n\n").into()
+pub(super) fn sections<const N: usize>(parts: [(&str, Passages); N]) -> Passages {
+    let present = parts.into_iter().filter(|(_, body)| !body.is_empty());
+    Passages::join(present.map(|(heading, body)| Passages::join([heading.into(), body], ":\n")), "\n\n")
 }

@@ -8,15 +8,15 @@ use tokio::time::Instant;
 use super::{
     Call, RunContext, State,
     answer::limit_reached,
-    evidence::{self, sections, within},
+    evidence::{self, quoted, sections},
     plan::SUBMIT_PLAN,
     planner::{is_plan, may_plan},
     reflection,
     state::{StepState, Thread},
 };
 use crate::{
-    domain::{Halt, Mode, StopReason, Task, Verdict, shorten},
-    llm::{Format, Message, Prompt},
+    domain::{Halt, Mode, StopReason, Task, Verdict},
+    llm::{Format, Message, Passages, Prompt},
 };
 
 const ASSISTANT: &str = include_str!("prompts/assistant.md");
@@ -24,6 +24,7 @@ const TOOLS: &str = include_str!("prompts/tools.md");
 const PLANNER: &str = include_str!("prompts/planner.md");
 const EXECUTOR: &str = include_str!("prompts/executor.md");
 const REVIEWER: &str = include_str!("prompts/reviewer.md");
+const REPEATED: &str = "[You made this call before, with the same result. Use it, or try something else.]";
 
 /// Whether the text of this task's reply may turn out to be the answer, and so is streamed.
 pub fn writes_answer(context: &RunContext, state: &State, task: Task) -> bool {
@@ -66,7 +67,7 @@ impl Writer<'_> {
         let planning = context.mode == Mode::Plan && may_plan(state);
         tools.extend(planning.then(|| SUBMIT_PLAN.clone()));
         let instructions = self.instructions([using_tools, if planning { PLANNER } else { "" }, &self.output_rule()]);
-        let prompt = self.with_past(self.ask(instructions, context.request.user_input.text().clone(), &state.lead));
+        let prompt = self.with_past(self.ask(instructions, context.request.user_input.clone().into(), &state.lead));
         Prompt {
             format: self.output_format().filter(|_| tools.is_empty()),
             tools,
@@ -84,17 +85,17 @@ impl Writer<'_> {
         let last_try = earlier.last().map(|attempt| {
             let calls = attempt.calls().map(|call| evidence::of_call(&self.state.calls[call]));
             let result = attempt.executor.answer().map(|turn| format!("Result: {}", turn.reply.text));
-            within(self.context.evidence_bytes / 2, calls.chain(result))
+            quoted(calls.chain(result))
         });
         let remarks: Vec<_> = earlier.iter().filter_map(|it| it.review.as_deref()).map(reflection::remarks).collect();
         let question = sections([
-            ("The user's request, for context", &self.request()),
-            ("Results of earlier steps", &within(self.context.evidence_bytes, self.dependencies(step))),
-            ("Your step", &step.spec.description),
-            ("Expected result", &step.spec.expected_output),
-            ("Suggested call", &planned.unwrap_or_default()),
-            ("The last attempt did not pass", &last_try.unwrap_or_default()),
-            ("What to do differently", &remarks.join("\n")),
+            ("The user's request, for context", self.request()),
+            ("Results of earlier steps", quoted(self.dependencies(step))),
+            ("Your step", step.spec.description.clone().into()),
+            ("Expected result", step.spec.expected_output.clone().into()),
+            ("Suggested call", planned.unwrap_or_default().into()),
+            ("The last attempt did not pass", last_try.unwrap_or_default()),
+            ("What to do differently", remarks.join("\n").into()),
         ]);
         let instructions = self.instructions([TOOLS, EXECUTOR]);
         Prompt { tools: self.context.specs(), ..self.ask(instructions, question, &current.executor) }
@@ -106,25 +107,25 @@ impl Writer<'_> {
         let result = planned.map(|it| it.output.text()).or(attempt.executor.answer().map(|turn| &turn.reply.text));
         let calls = step.calls().map(|call| evidence::of_call(&self.state.calls[call]));
         let question = sections([
-            ("The user's request, for context", &self.request()),
-            ("Evidence", &within(self.context.evidence_bytes, self.dependencies(step).chain(calls))),
-            ("The step", &step.spec.description),
-            ("Expected result", &step.spec.expected_output),
-            ("Result to check", &shorten(result.map_or("", |text| text), self.context.evidence_bytes)),
+            ("The user's request, for context", self.request()),
+            ("Evidence", quoted(self.dependencies(step).chain(calls))),
+            ("The step", step.spec.description.clone().into()),
+            ("Expected result", step.spec.expected_output.clone().into()),
+            ("Result to check", quoted(result.cloned())),
         ]);
         self.review(question, &attempt.reviewer)
     }
 
     fn answer_review(&self) -> Prompt {
         let question = sections([
-            ("The user's request", &self.request()),
-            ("Evidence", &self.findings()),
-            ("Answer to check", self.state.lead.answer().map_or("", |turn| &turn.reply.text)),
+            ("The user's request", self.request()),
+            ("Evidence", self.findings()),
+            ("Answer to check", self.state.lead.answer().map_or("", |turn| &turn.reply.text).into()),
         ]);
         self.review(question, &self.state.answer_reviewer)
     }
 
-    fn review(&self, question: Arc<str>, reviewer: &Thread) -> Prompt {
+    fn review(&self, question: Passages, reviewer: &Thread) -> Prompt {
         Prompt { format: Some(reflection::FORMAT.clone()), ..self.ask(REVIEWER.into(), question, reviewer) }
     }
 
@@ -135,9 +136,9 @@ impl Writer<'_> {
             _ => StopReason::StepLimit,
         };
         let question = sections([
-            ("The request", self.context.request.user_input.text()),
-            ("What is known", &self.findings()),
-            ("Now", &format!(include_str!("prompts/last_answer.md"), limit = limit_reached(reason))),
+            ("The request", self.context.request.user_input.clone().into()),
+            ("What is known", self.findings()),
+            ("Now", format!(include_str!("prompts/last_answer.md"), limit = limit_reached(reason)).trim_end().into()),
         ]);
         let prompt = self.ask(self.instructions([&self.output_rule()]), question, &self.state.last_answer);
         Prompt { format: self.output_format(), ..self.with_past(prompt) }
@@ -146,9 +147,9 @@ impl Writer<'_> {
     fn output(&self) -> Prompt {
         let answer = self.state.lead.answer().or(self.state.last_answer.answer());
         let question = sections([
-            ("The request", &self.request()),
-            ("What is known", &self.findings()),
-            ("The answer to restate as JSON", answer.map_or("", |turn| &turn.reply.text)),
+            ("The request", self.request()),
+            ("What is known", self.findings()),
+            ("The answer to restate as JSON", answer.map_or("", |turn| &turn.reply.text).into()),
         ]);
         let prompt = self.ask(self.instructions([&self.output_rule()]), question, &self.state.output);
         Prompt { format: self.output_format(), ..prompt }
@@ -163,13 +164,13 @@ impl Writer<'_> {
         parts.collect::<Vec<_>>().join("\n").into()
     }
 
-    fn ask(&self, instructions: Arc<str>, question: Arc<str>, thread: &Thread) -> Prompt {
+    fn ask(&self, instructions: Arc<str>, question: Passages, thread: &Thread) -> Prompt {
         let mut prompt = Prompt::new(instructions, question, self.deadline);
         prompt.prefer = self.context.request.model.clone();
         for (position, turn) in thread.turns.iter().enumerate() {
             if turn.reply.calls.is_empty() {
-                prompt.turn.push(Message::Assistant(turn.reply.text.clone()));
-                prompt.turn.extend(turn.sent_back.clone().map(Message::User));
+                prompt.turn.push(Message::Assistant(turn.reply.text.clone().into()));
+                prompt.turn.extend(turn.sent_back.clone().map(|reason| Message::User(reason.into())));
             } else {
                 prompt.turn.push(Message::Round { reply: turn.reply.clone(), results: self.results(thread, position) });
             }
@@ -183,28 +184,26 @@ impl Writer<'_> {
     }
 
     /// One result for each call of the reply at `position`.
-    fn results(&self, thread: &Thread, position: usize) -> Vec<Arc<str>> {
+    fn results(&self, thread: &Thread, position: usize) -> Vec<Passages> {
         let turn = &thread.turns[position];
         let asked = &turn.reply.calls;
         let result_of = |call: usize| {
-            let output = self.state.calls[call].result().map(|result| result.output.text().clone()).unwrap_or_default();
+            let output = self.state.calls[call].result().map(|result| result.output.clone());
+            let output = Passages::quoted(output.unwrap_or_default());
             match self.state.repeats(thread, position, call) {
                 1 => output,
-                _ => format!(
-                    "{output}\n[You made this call before, with the same result. Use it, or try something else.]"
-                )
-                .into(),
+                _ => Passages::join([output, REPEATED.into()], "\n"),
             }
         };
         match (&turn.sent_back, turn.plan) {
-            (Some(reason), _) => vec![reason.clone(); asked.len()],
+            (Some(reason), _) => vec![reason.clone().into(); asked.len()],
             (None, None) => turn.calls.iter().map(|&call| result_of(call)).collect(),
             (None, Some(plan)) if plan.direct => {
                 let reviewed = |step: &StepState| {
                     let output = step.calls().next().map(result_of).unwrap_or_default();
                     let by_model = step.attempts.iter().any(|attempt| !attempt.reviewer.turns.is_empty());
                     match step.review().filter(|review| by_model && review.status != Verdict::Pass) {
-                        Some(review) => format!("{output}\n{}", reflection::remarks(review)).into(),
+                        Some(review) => Passages::join([output, reflection::remarks(review).into()], "\n"),
                         None => output,
                     }
                 };
@@ -212,16 +211,16 @@ impl Writer<'_> {
             }
             (None, Some(plan)) => {
                 let steps = self.state.plans[plan.index].iter().map(|step| evidence::of_step(self.state, step));
-                let mut results = vec![Arc::from("Not run, because a plan was submitted with it."); asked.len()];
+                let mut results = vec![Passages::from("Not run, because a plan was submitted with it."); asked.len()];
                 let submitted = asked.iter().position(is_plan).unwrap_or_default();
-                results[submitted] = within(self.context.evidence_bytes, steps).into();
+                results[submitted] = quoted(steps);
                 results
             }
         }
     }
 
-    fn request(&self) -> String {
-        shorten(self.context.request.user_input.text(), self.context.evidence_bytes).into_owned()
+    fn request(&self) -> Passages {
+        quoted([self.context.request.user_input.clone()])
     }
 
     fn dependencies(&self, step: &StepState) -> impl Iterator<Item = String> {
@@ -229,8 +228,8 @@ impl Writer<'_> {
         steps.map(|step| evidence::of_step(self.state, step))
     }
 
-    fn findings(&self) -> String {
-        within(self.context.evidence_bytes, evidence::of_run(self.state))
+    fn findings(&self) -> Passages {
+        quoted(evidence::of_run(self.state))
     }
 
     fn output_rule(&self) -> String {

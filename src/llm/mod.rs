@@ -1,28 +1,18 @@
 //! Models. The rest of Errand sees only text, tool calls and usage, whichever provider answered.
 //!
-//! A call goes down through `chain` and `fallback` (which provider), `provider` (how often), `dialect` (in what
-//! words), `wire` and `endpoint` (in what bytes), and its reply comes back through `reading`.
+//! Each module depends only on those after it: `routing` chooses a provider, `provider` retries and adjusts a request,
+//! `wire` writes and reads its bytes, `failure` says what an error means, `parse` reads what the model wrote, `model`
+//! is the interface, and `prompt` is what is asked.
 
-mod call;
-mod chain;
-mod checkup;
-mod dialect;
-mod endpoint;
 mod failure;
-mod fallback;
-mod fit;
-mod health;
 mod model;
 pub mod parse;
+mod prompt;
 mod provider;
-mod schema;
-mod settings;
-pub mod text_protocol;
-mod vendor;
+mod routing;
 mod wire;
 
-pub use chain::Chain;
-pub use checkup::Checkup;
-pub use fit::estimate_tokens;
-pub use health::{ProviderHealth, ProviderStatus};
-pub use model::*;
+pub use model::{Listener, Model};
+pub use prompt::{Format, Message, Passages, Prompt, fit::estimate_tokens, text_protocol};
+pub use provider::{Checkup, LastFailure, ProviderHealth, ProviderStatus};
+pub use routing::Chain;

@@ -101,6 +101,5 @@ async fn load_context(
         None => persistently(|| snapshot.memory.context(claim, request)).await?,
     };
     let agent = agent.unwrap_or(&snapshot.agents[0]).clone();
-    let window = snapshot.chain.context_tokens();
-    Ok((RunContext::new(agent, request.clone(), &snapshot.toolbox.registry, past, Timestamp::now(), window), obstacle))
+    Ok((RunContext::new(agent, request.clone(), &snapshot.toolbox.registry, past, Timestamp::now()), obstacle))
 }

@@ -22,8 +22,10 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
     responses((status = 200, description = "A page of providers", body = List<ProviderHealth>)))]
 async fn list_providers(
     State(state): State<SharedState>,
-    _: Owner,
+    owner: Owner,
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<ProviderHealth>>, Problem> {
-    paging.slice(state.engine.snapshot().chain.health()).map(Json)
+    let providers = state.engine.snapshot().chain.health().into_iter();
+    let is_end_user = matches!(owner, Owner::Jwt { .. });
+    paging.slice(providers.map(|health| if is_end_user { health.for_end_user() } else { health })).map(Json)
 }

@@ -1,13 +1,26 @@
 //! Puts a reply's tool calls together from their fragments.
 
-use std::borrow::Cow;
-
 use rand::distr::{Alphanumeric, SampleString};
-use serde::de::IgnoredAny;
-use serde_json::{Map, Value};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Map, Value, value::RawValue};
 
-use super::chunk::{CallDelta, filled};
 use crate::llm::parse::RawCall;
+
+/// A call or a fragment of one, which has the same shape in both formats.
+#[derive(Deserialize)]
+pub struct CallDelta {
+    index: Option<i64>,
+    id: Option<String>,
+    function: Option<FunctionDelta>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct FunctionDelta {
+    name: Option<String>,
+    /// A piece of JSON in a string, or a whole object. Raw, so that a long number keeps its digits.
+    arguments: Option<Box<RawValue>>,
+}
 
 #[derive(Default)]
 pub struct Calls(Vec<OpenCall>);
@@ -24,12 +37,12 @@ impl Calls {
     }
 
     /// Providers repeat an index, leave it out or leave the id out, so no one of them says which call a delta is for.
-    pub fn add(&mut self, delta: CallDelta) {
+    /// Returns the size of what the delta added.
+    pub fn add(&mut self, delta: CallDelta) -> usize {
         let function = delta.function.unwrap_or_default();
-        let (id, name) = (filled(&delta.id), filled(&function.name));
-        let arguments = function.arguments.map_or(Cow::Borrowed(""), |raw| {
-            serde_json::from_str::<String>(raw.get()).map_or(Cow::Borrowed(raw.get()), Cow::Owned)
-        });
+        let [id, name] = [&delta.id, &function.name].map(|field| field.as_deref().filter(|text| !text.is_empty()));
+        let unquoted = |raw: Box<RawValue>| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned());
+        let arguments: String = function.arguments.map(unquoted).unwrap_or_default();
 
         let same_index = |open: &OpenCall| delta.index.is_none() || open.index.is_none() || open.index == delta.index;
         let known = self.0.iter().rposition(|open| same_index(open) && id.is_none_or(|id| open.call.id == id));
@@ -54,9 +67,9 @@ impl Calls {
         }
         open.call.arguments.push_str(&arguments);
         open.extra_content = open.extra_content.take().or(delta.extra_content);
+        name.map_or(0, str::len) + arguments.len()
     }
 
-    /// Gemini may send a call's signature in a delta of its own.
     pub fn sign_latest(&mut self, extra_content: Value) {
         if let Some(open) = self.0.last_mut() {
             open.extra_content.get_or_insert(extra_content);

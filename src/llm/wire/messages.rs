@@ -1,157 +1,149 @@
-//! Rebuilds the neutral history for the provider that is asked, which sees nothing that another one left in it.
+//! Puts a prompt's messages in an order that every chat template accepts: one system message, then the user and the
+//! assistant in turns, with no empty message and with each call followed by its result.
+//!
+//! A model sees nothing that another one left in the history.
 
-use std::{borrow::Cow, collections::HashSet, sync::LazyLock};
+use std::{borrow::Cow, collections::HashSet};
 
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Request, Wire};
+use super::request::Request;
 use crate::{
-    domain::{Reply, RequestedCall},
-    llm::Message,
+    domain::{Arguments, Reply},
+    llm::prompt::{Message, Passages},
 };
 
 const MAX_TOOL_NAME: usize = 64;
 
-/// What Gemini takes in place of a signature, on a call that it did not make.
-static UNSIGNED: LazyLock<Value> =
-    LazyLock::new(|| json!({"google": {"thought_signature": "skip_thought_signature_validator"}}));
+// What stands in for a missing message. Two user messages are not merged, or the model would take a request that failed
+// or was cancelled as part of the next one.
+const NO_MESSAGE: &str = "[no message]";
+const NO_REPLY: &str = "[no reply]";
+const NO_OUTPUT: &str = "[no output]";
+const ACKNOWLEDGEMENT: &str = "Noted.";
 
-#[derive(Default, Serialize)]
-pub struct WireMessage<'a> {
-    role: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    content: Option<Cow<'a, str>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<WireCall<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tool_call_id: Option<Cow<'a, str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tool_name: Option<Cow<'a, str>>,
-    #[serde(flatten)]
-    echo: Option<&'a Map<String, Value>>,
+pub enum WireMessage<'a> {
+    System(Cow<'a, str>),
+    User(Cow<'a, str>),
+    /// Each call is followed by a message with its result. `echo` holds further fields of the message.
+    Assistant {
+        text: Cow<'a, str>,
+        calls: Vec<WireCall<'a>>,
+        echo: Option<&'a Map<String, Value>>,
+    },
 }
 
-#[derive(Serialize)]
-struct WireCall<'a> {
-    id: Cow<'a, str>,
-    r#type: &'static str,
-    function: Function<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    extra_content: Option<&'a Value>,
+pub struct WireCall<'a> {
+    pub id: String,
+    pub name: String,
+    pub arguments: &'a Arguments,
+    pub extra_content: Option<&'a Value>,
+    pub result: Cow<'a, str>,
 }
 
-#[derive(Serialize)]
-struct Function<'a> {
-    name: Cow<'a, str>,
-    arguments: WireArguments<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum WireArguments<'a> {
-    Text(String),
-    Object(&'a Map<String, Value>),
-}
-
-impl<'a> WireMessage<'a> {
-    fn new(role: &'static str, content: impl Into<Cow<'a, str>>) -> Self {
-        Self { role, content: Some(content.into()), ..Self::default() }
-    }
-}
-
-pub struct Transcript<'a> {
+struct Sequence<'a> {
     request: &'a Request<'a>,
     messages: Vec<WireMessage<'a>>,
-    call_ids: HashSet<Cow<'a, str>>,
+    call_ids: HashSet<String>,
 }
 
-impl<'a> Transcript<'a> {
-    pub fn of(request: &'a Request<'a>) -> Vec<WireMessage<'a>> {
-        let prompt = request.prompt;
-        let messages = Vec::with_capacity(prompt.history.len() + 2 * prompt.turn.len() + 1);
-        let mut transcript = Self { request, messages, call_ids: HashSet::new() };
-
-        let system: Cow<str> = match &prompt.memory {
-            Some(memory) => format!("{}\n\n{memory}", prompt.instructions).into(),
-            None => (*prompt.instructions).into(),
-        };
-        transcript.say("system", system);
-        prompt.history.iter().for_each(|message| transcript.add(message));
-        transcript.say("user", prompt.recalled.as_deref().unwrap_or_default());
-        prompt.turn.iter().for_each(|message| transcript.add(message));
-        transcript.messages
+pub fn in_order<'a>(request: &'a Request<'a>) -> Vec<WireMessage<'a>> {
+    let prompt = request.prompt;
+    let mut sequence = Sequence { request, messages: Vec::new(), call_ids: HashSet::new() };
+    let system: Cow<str> = match &prompt.memory {
+        Some(memory) => format!("{}\n\n{memory}", prompt.instructions).into(),
+        None => (*prompt.instructions).into(),
+    };
+    match () {
+        _ if system.trim().is_empty() => {}
+        _ if request.capabilities.system_role => sequence.messages.push(WireMessage::System(system)),
+        _ => sequence.background(system),
     }
-
-    /// Several providers refuse an empty message.
-    fn say(&mut self, role: &'static str, text: impl Into<Cow<'a, str>>) {
-        let text = text.into();
-        if !text.is_empty() {
-            self.messages.push(WireMessage::new(role, text));
-        }
+    prompt.history.iter().for_each(|message| sequence.add(message));
+    if let Some(recalled) = &prompt.recalled {
+        sequence.background((**recalled).into());
     }
+    prompt.turn.iter().for_each(|message| sequence.add(message));
+    if sequence.is_users_turn() {
+        sequence.user(NO_MESSAGE.into());
+    }
+    sequence.messages
+}
 
+pub fn plain(role: &str, content: &str) -> Value {
+    json!({"role": role, "content": content})
+}
+
+impl<'a> Sequence<'a> {
     fn add(&mut self, message: &'a Message) {
         match message {
-            Message::User(text) => self.say("user", &**text),
-            Message::Assistant(text) => self.say("assistant", &**text),
-            Message::Round { reply, .. } if reply.calls.is_empty() => self.say("assistant", &*reply.text),
-            Message::Round { reply, results } => {
-                let asked = self.asking(reply);
-                let is_ollama = self.request.target.vendor.wire == Wire::Ollama;
-                let answers = asked.tool_calls.iter().zip(results).map(|(call, result)| WireMessage {
-                    tool_call_id: Some(call.id.clone()),
-                    tool_name: is_ollama.then(|| call.function.name.clone()),
-                    ..WireMessage::new("tool", &**result)
-                });
-                let answers: Vec<_> = answers.collect();
-                self.messages.push(asked);
-                self.messages.extend(answers);
-            }
+            Message::User(passages) => self.user(passages.text_naming_files()),
+            Message::Assistant(content) => self.assistant((**content.text()).into(), Vec::new(), None),
+            Message::Round { reply, results } => self.round(reply, results),
         }
     }
 
-    /// The assistant's message that makes the reply's calls.
-    fn asking(&mut self, reply: &'a Reply) -> WireMessage<'a> {
-        let target = self.request.target;
-        let is_own = reply.provider == target.provider && reply.model == target.model;
+    /// False after a user's message and after a tool's result, which the assistant must answer.
+    fn is_users_turn(&self) -> bool {
+        match self.messages.last() {
+            None | Some(WireMessage::System(_)) => true,
+            Some(WireMessage::User(_)) => false,
+            Some(WireMessage::Assistant { calls, .. }) => calls.is_empty(),
+        }
+    }
+
+    /// Text that informs the model and asks for nothing.
+    fn background(&mut self, text: Cow<'a, str>) {
+        self.user(text);
+        self.assistant(ACKNOWLEDGEMENT.into(), Vec::new(), None);
+    }
+
+    fn user(&mut self, text: Cow<'a, str>) {
+        if !self.is_users_turn() {
+            self.assistant(NO_REPLY.into(), Vec::new(), None);
+        }
+        self.messages.push(WireMessage::User(if text.trim().is_empty() { NO_MESSAGE.into() } else { text }));
+    }
+
+    fn assistant(&mut self, text: Cow<'a, str>, calls: Vec<WireCall<'a>>, echo: Option<&'a Map<String, Value>>) {
+        let text = if text.trim().is_empty() { "".into() } else { text };
+        if text.is_empty() && calls.is_empty() {
+            return;
+        }
+        if self.is_users_turn() {
+            self.user(NO_MESSAGE.into());
+        }
+        self.messages.push(WireMessage::Assistant { text, calls, echo });
+    }
+
+    fn round(&mut self, reply: &'a Reply, results: &'a [Passages]) {
+        let model = self.request.model;
+        let is_own = reply.provider == model.provider && reply.model == model.name;
         let echo = reply.echo.as_ref().filter(|_| is_own && self.request.echo);
-        let mut tool_calls: Vec<_> = reply.calls.iter().map(|call| self.call(call, is_own, echo)).collect();
-        if target.vendor.signs_calls {
-            tool_calls[0].extra_content.get_or_insert(&UNSIGNED);
-        }
-        let content = (!reply.text.is_empty() || target.vendor.wire == Wire::Ollama).then(|| (*reply.text).into());
-        let echo = echo.and_then(|echo| echo["message"].as_object());
-        WireMessage { role: "assistant", content, tool_calls, echo, ..WireMessage::default() }
-    }
-
-    fn call(&mut self, call: &'a RequestedCall, is_own: bool, echo: Option<&'a Value>) -> WireCall<'a> {
-        let arguments = match self.request.target.vendor.wire {
-            Wire::OpenAi => WireArguments::Text(serde_json::to_string(&call.arguments).unwrap_or_default()),
-            Wire::Ollama => WireArguments::Object(&call.arguments),
-        };
-        WireCall {
-            id: self.unique_id(Some(call.id.as_str()).filter(|id| is_own && !id.is_empty())),
-            r#type: "function",
-            function: Function { name: acceptable_name(&call.tool), arguments },
+        let calls = reply.calls.iter().enumerate().map(|(at, call)| WireCall {
+            id: self.unique_id(Some(&call.id).filter(|id| is_own && !id.is_empty())),
+            name: acceptable_name(&call.tool),
+            arguments: &call.arguments,
             extra_content: echo.and_then(|echo| echo["calls"].get(&call.id)),
-        }
+            result: results
+                .get(at)
+                .map(Passages::text)
+                .filter(|text| !text.trim().is_empty())
+                .unwrap_or(NO_OUTPUT.into()),
+        });
+        let calls = calls.collect();
+        self.assistant((*reply.text).into(), calls, echo.and_then(|echo| echo["message"].as_object()));
     }
 
     /// A provider gets its own ids back. Others become nine letters and digits, the same ones in every request.
-    fn unique_id(&mut self, own: Option<&'a str>) -> Cow<'a, str> {
-        let numbered = (self.call_ids.len()..).map(|number| Cow::Owned(format!("call{number:05}")));
-        let mut candidates = own.map(Cow::Borrowed).into_iter().chain(numbered);
-        candidates.find(|id| self.call_ids.insert(id.clone())).unwrap_or_default()
+    fn unique_id(&mut self, own: Option<&String>) -> String {
+        let numbered = (self.call_ids.len()..).map(|number| format!("call{number:05}"));
+        own.cloned().into_iter().chain(numbered).find(|id| self.call_ids.insert(id.clone())).unwrap_or_default()
     }
 }
 
 /// A model may have made up a name that providers refuse to see again.
-fn acceptable_name(name: &str) -> Cow<'_, str> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    match name.len() {
-        0 => "unnamed".into(),
-        ..=MAX_TOOL_NAME if name.chars().all(allowed) => name.into(),
-        _ => name.chars().take(MAX_TOOL_NAME).map(|c| if allowed(c) { c } else { '_' }).collect(),
-    }
+fn acceptable_name(name: &str) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    if name.is_empty() { "unnamed".into() } else { name.chars().take(MAX_TOOL_NAME).map(allowed).collect() }
 }

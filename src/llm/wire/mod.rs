@@ -1,41 +1,44 @@
-//! The two wire formats: OpenAI's chat completions, and Ollama's own, since its `/v1` drops old messages silently.
-//!
-//! Requests are written from borrowed data, and a chunk of text is decoded without allocating.
+//! The wire formats. Each has an [`Adapter`] that writes its requests and reads its chunks; the order of messages, the
+//! framing of a stream and the assembly of a reply are shared.
 
 mod calls;
-mod chunk;
-mod draft;
-mod lines;
+mod decoder;
 mod messages;
-mod mould;
+mod ollama;
+mod openai;
+mod reasoning;
+mod reply;
 mod request;
 #[cfg(test)]
 mod tests;
 
 pub use calls::new_call_id;
-pub use draft::{Draft, Ending, Phase};
-pub use lines::Lines;
-pub use request::Request;
+pub use decoder::Decoder;
+pub use reply::{Phase, ReplyBuilder, ReplyEnd};
+pub use request::{Capabilities, Effort, Request};
+use serde_json::Value;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Wire {
-    OpenAi,
-    Ollama,
+use super::failure::RequestError;
+use crate::config::WireFormat;
+
+pub trait Adapter: Sync {
+    fn chat_path(&self) -> &'static str;
+
+    /// A field that is not needed is left out, since providers refuse what they do not know.
+    fn write(&self, request: &Request) -> Value;
+
+    /// Adds one chunk of a stream, or a whole reply, to `reply`. The outer error is JSON that is not a chunk.
+    fn read(&self, json: &[u8], reply: &mut ReplyBuilder) -> serde_json::Result<Result<(), RequestError>>;
+
+    /// What to post to the vendor's `check_path`, if it is not a GET.
+    fn check_body(&self, _model: &str) -> Option<Value> {
+        None
+    }
 }
 
-impl Wire {
-    pub fn chat_path(self) -> &'static str {
-        match self {
-            Self::OpenAi => "chat/completions",
-            Self::Ollama => "api/chat",
-        }
-    }
-
-    /// What people leave at the end of a base URL that does not belong to it.
-    pub fn base_url_endings(self) -> &'static [&'static str] {
-        match self {
-            Self::OpenAi => &["/chat/completions"],
-            Self::Ollama => &["/v1", "/api", "/api/chat"],
-        }
+pub fn adapter(format: WireFormat) -> &'static dyn Adapter {
+    match format {
+        WireFormat::OpenAi => &openai::OpenAi,
+        WireFormat::Ollama => &ollama::Ollama,
     }
 }

@@ -1,101 +1,77 @@
-//! Writes a request's body. A field that is not needed is left out, since providers refuse what they do not know.
+//! What an adapter needs to write a request.
 
-use serde::{Serialize, Serializer, ser::SerializeMap};
-use serde_json::{Value, json};
+use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Wire, messages::Transcript};
-use crate::llm::{
-    Prompt,
-    dialect::{Dialect, Target},
-    schema,
+use serde_json::Value;
+
+use crate::{
+    config::{ModelSettings, SchemaRules},
+    llm::prompt::Prompt,
 };
 
 pub struct Request<'a> {
-    pub target: &'a Target,
-    pub dialect: &'a Dialect,
-    /// Fitted and worded for the target.
+    pub model: &'a ModelSettings,
+    pub capabilities: &'a Capabilities,
+    /// Fitted to the model's window, and rewritten if it uses the text protocol.
     pub prompt: &'a Prompt,
+    /// The declarations of the tools on offer.
+    pub tools: &'a [Value],
     pub output_tokens: usize,
     pub stop: &'a [&'a str],
-    /// Whether the target gets its signatures and reasoning back.
+    /// Whether the model gets its signatures and reasoning back.
     pub echo: bool,
 }
 
-#[derive(Serialize)]
-struct StreamOptions {
-    include_usage: bool,
+/// What a model accepts, whoever asks it. It starts from the settings, and the provider's refusals correct it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Capabilities {
+    pub text_protocol: bool,
+    /// The tokens that prompt and reply may take together.
+    pub window: usize,
+    /// A prompt that overflows a window which is only a guess is still sent, for the provider to judge.
+    pub window_is_certain: bool,
+    pub max_output: usize,
+    pub max_completion_tokens: bool,
+    pub stop: bool,
+    pub tool_choice: bool,
+    pub stream_options: bool,
+    pub system_role: bool,
+    pub effort: Effort,
+    pub needs_reasoning_content: bool,
+    pub schema_rules: SchemaRules,
+    pub max_tools: usize,
+    /// Tools whose schema was refused, and is sent in its simplest form.
+    pub simplified_tools: BTreeSet<Arc<str>>,
+    /// Tools that were refused even then.
+    pub refused_tools: BTreeSet<Arc<str>>,
 }
 
-impl Request<'_> {
-    pub fn body(&self, prompt_tokens: usize) -> Vec<u8> {
-        let mut body = Vec::with_capacity(4 * prompt_tokens + 256);
-        serde_json::to_writer(&mut body, self).expect("a request has only strings for keys");
-        body
-    }
-
-    fn openai_fields<M: SerializeMap>(&self, body: &mut M) -> Result<(), M::Error> {
-        let Self { target, dialect, prompt, .. } = self;
-        let stream = prompt.format.is_none() || target.vendor.streams_formats;
-        body.serialize_entry("stream", &stream)?;
-        if stream && dialect.stream_options {
-            body.serialize_entry("stream_options", &StreamOptions { include_usage: true })?;
-        }
-        let cap_name = if dialect.new_cap_name { "max_completion_tokens" } else { "max_tokens" };
-        body.serialize_entry(cap_name, &self.output_tokens)?;
-        if !self.stop.is_empty() {
-            body.serialize_entry("stop", self.stop)?;
-        }
-        if prompt.must_call && dialect.tool_choice && !prompt.tools.is_empty() {
-            body.serialize_entry("tool_choice", "required")?;
-        }
-        if let Some(format) = &prompt.format {
-            let (schema, strict) = schema::for_format(&format.schema, target.schemas.rules);
-            let json_schema = json!({"name": format.name, "strict": strict, "schema": schema});
-            body.serialize_entry("response_format", &json!({"type": "json_schema", "json_schema": json_schema}))?;
-        }
-        let mut extras =
-            target.extras.iter().filter(|(name, _)| dialect.reasoning_effort || *name != "reasoning_effort");
-        extras.try_for_each(|(name, value)| body.serialize_entry(name, value))
-    }
-
-    fn ollama_fields<M: SerializeMap>(&self, body: &mut M) -> Result<(), M::Error> {
-        let extras = &self.target.extras;
-        body.serialize_entry("stream", &true)?;
-        // Without these, Ollama drops whatever does not fit and answers as if nothing had happened.
-        body.serialize_entry("truncate", &false)?;
-        body.serialize_entry("shift", &false)?;
-
-        let mut options = extras.get("options").and_then(Value::as_object).cloned().unwrap_or_default();
-        // Always the configured size, because any change reloads the model.
-        options.insert("num_ctx".into(), self.target.dialect.window.into());
-        options.insert("num_predict".into(), self.output_tokens.into());
-        if !self.stop.is_empty() {
-            options.insert("stop".into(), self.stop.into());
-        }
-        body.serialize_entry("options", &options)?;
-        if let Some(format) = &self.prompt.format {
-            body.serialize_entry("format", &format.schema)?;
-        }
-        extras
-            .iter()
-            .filter(|(name, _)| *name != "options")
-            .try_for_each(|(name, value)| body.serialize_entry(name, value))
-    }
+/// What is sent as `reasoning_effort`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Effort {
+    Configured,
+    NoneWithTools,
+    Omitted,
 }
 
-impl Serialize for Request<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut body = serializer.serialize_map(None)?;
-        body.serialize_entry("model", &self.target.model)?;
-        body.serialize_entry("messages", &Transcript::of(self))?;
-        if !self.prompt.tools.is_empty() {
-            let tools: Vec<_> = self.prompt.tools.iter().map(|tool| self.target.schemas.get(tool)).collect();
-            body.serialize_entry("tools", &tools)?;
+impl Capabilities {
+    pub fn of(model: &ModelSettings) -> Self {
+        Self {
+            text_protocol: model.text_protocol,
+            window: model.window,
+            window_is_certain: model.window_is_certain,
+            max_output: model.max_output,
+            max_completion_tokens: model.vendor.takes_max_completion_tokens,
+            stop: model.vendor.takes_stop,
+            tool_choice: true,
+            stream_options: true,
+            system_role: true,
+            effort: Effort::Configured,
+            needs_reasoning_content: false,
+            schema_rules: model.schema_rules,
+            max_tools: usize::MAX,
+            simplified_tools: BTreeSet::new(),
+            refused_tools: BTreeSet::new(),
         }
-        match self.target.vendor.wire {
-            Wire::OpenAi => self.openai_fields(&mut body)?,
-            Wire::Ollama => self.ollama_fields(&mut body)?,
-        }
-        body.end()
     }
 }

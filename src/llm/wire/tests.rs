@@ -3,10 +3,11 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::{Draft, Ending, Lines};
+use super::{Decoder, ReplyBuilder, ReplyEnd, adapter};
 use crate::{
+    config::WireFormat,
     domain::{FailureKind, Finish, Usage},
-    llm::failure::Failure,
+    llm::failure::{Failure, Redactor},
 };
 
 const STOP: &str = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\n";
@@ -14,31 +15,34 @@ const STOP: &str = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"
 struct Decoded {
     text: String,
     usage: Option<Usage>,
-    ending: Ending,
+    end: ReplyEnd,
 }
 
 fn decode<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<Decoded, Failure> {
-    let (mut lines, mut draft, mut text) = (Lines::default(), Draft::default(), String::new());
+    decode_as(WireFormat::OpenAi, chunks)
+}
+
+fn decode_as<'a>(format: WireFormat, chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<Decoded, Failure> {
+    let mut text = String::new();
     let mut keep = |piece: &str| text.push_str(piece);
-    for chunk in chunks {
-        lines.push(chunk, |line| draft.line(line, &(), &mut keep))?;
-    }
-    draft.line(lines.rest(), &(), &mut keep)?;
-    Ok(Decoded { text, usage: draft.usage, ending: draft.end(&())? })
+    let mut decoder = Decoder::new(adapter(format), ReplyBuilder::new(&(), &mut keep));
+    let read = chunks.into_iter().try_for_each(|chunk| decoder.push(chunk)).and_then(|()| decoder.flush());
+    let end = read.and_then(|()| decoder.reply.end()).map_err(|error| error.classify(&Redactor::new(&[], "", None)))?;
+    Ok(Decoded { usage: decoder.reply.usage, text, end })
 }
 
 fn event(delta: Value) -> String {
     format!("data: {}\n\n", json!({"choices": [{"delta": delta}]}))
 }
 
-fn ending_of(deltas: impl IntoIterator<Item = Value>) -> Ending {
+fn end_of(deltas: impl IntoIterator<Item = Value>) -> ReplyEnd {
     let body: String = deltas.into_iter().map(event).chain([STOP.into()]).collect();
-    decode([body.as_bytes()]).unwrap().ending
+    decode([body.as_bytes()]).unwrap().end
 }
 
 /// The calls that these deltas make, as `name(arguments)`.
 fn calls_of(deltas: Value) -> Vec<String> {
-    let calls = ending_of(deltas.as_array().unwrap().iter().map(|call| json!({"tool_calls": [call]}))).calls;
+    let calls = end_of(deltas.as_array().unwrap().iter().map(|call| json!({"tool_calls": [call]}))).calls;
     let ids: std::collections::HashSet<_> = calls.iter().map(|call| &call.id).filter(|id| !id.is_empty()).collect();
     assert_eq!(ids.len(), calls.len(), "each call has an id of its own");
     calls.iter().map(|call| format!("{}({})", call.name, call.arguments)).collect()
@@ -57,12 +61,13 @@ fn text_survives_a_cut_at_every_byte_in_every_framing() {
         events.replace("data: ", "data:"),
         events.replace("\"choices\":", "\"choices\":\ndata: "),
         format!("\u{feff}{}", events.trim_end()),
-        "{\"message\":{\"content\":\"żó\"},\"done\":false}\n{\"message\":{\"content\":\"日🙂\"},\"done\":true}".into(),
         events,
     ];
-    for body in bodies.iter().map(String::as_bytes) {
+    let lines = "{\"message\":{\"content\":\"żó\"},\"done\":false}\n{\"message\":{\"content\":\"日🙂\"},\"done\":true}";
+    let bodies = bodies.iter().map(|body| (WireFormat::OpenAi, body.as_bytes()));
+    for (format, body) in bodies.chain([(WireFormat::Ollama, lines.as_bytes())]) {
         for cut in 0..body.len() {
-            assert_eq!(decode([&body[..cut], &body[cut..]]).unwrap().text, "żó日🙂");
+            assert_eq!(decode_as(format, [&body[..cut], &body[cut..]]).unwrap().text, "żó日🙂");
         }
     }
 }
@@ -73,21 +78,6 @@ fn no_prefix_of_a_stream_is_a_reply_before_it_says_that_it_is_over() {
     for length in 0..body.len() {
         assert_eq!(failure_of(&body[..length]), Some(FailureKind::BadReply), "{length}");
     }
-}
-
-#[test]
-fn a_chunk_that_only_looks_like_the_one_before_is_decoded_in_full() {
-    let deltas = [
-        json!({"content": "a"}),
-        json!({"content": "b"}),
-        json!({"content": "\"\n"}),
-        json!({"content": "c"}),
-        json!({"content": "d", "refusal": "No. "}),
-        json!({"content": "e", "refusal": "No. "}),
-    ];
-    let body = deltas.map(event).concat() + STOP;
-    let Decoded { text, ending, .. } = decode([body.as_bytes()]).unwrap();
-    assert_eq!((&*text, &*ending.refusal), ("ab\"\ncde", "No. No. "));
 }
 
 #[test]
@@ -124,7 +114,7 @@ fn parallel_calls_stay_apart_however_they_are_numbered() {
 fn signatures_and_reasoning_fragments_are_kept_whole() {
     let detail = |fields: Value| json!({"reasoning_details": [fields]});
     let signature = json!({"google": {"thought_signature": "c2ln"}});
-    let ending = ending_of([
+    let end = end_of([
         detail(json!({"type": "reasoning.text", "index": 0, "text": "Need ", "signature": ""})),
         detail(json!({"type": "reasoning.text", "index": 0, "text": "it."})),
         detail(json!({"type": "reasoning.text", "index": 0, "signature": "s"})),
@@ -138,7 +128,7 @@ fn signatures_and_reasoning_fragments_are_kept_whole() {
         {"type": "reasoning.encrypted", "index": 0, "data": "a"},
         {"type": "reasoning.encrypted", "index": 0, "data": "b"},
     ]);
-    assert_eq!(ending.echo, Some(json!({"message": {"reasoning_details": details}, "calls": {"x": signature}})));
+    assert_eq!(end.echo, Some(json!({"message": {"reasoning_details": details}, "calls": {"x": signature}})));
 }
 
 #[test]
@@ -163,7 +153,7 @@ fn an_error_anywhere_in_a_stream_fails_it() {
 fn the_upstream_reason_reveals_a_cut_and_a_later_null_does_not_hide_it() {
     let body = "data: {\"choices\":[{\"finish_reason\":\"tool_calls\",\"native_finish_reason\":\"max_output_tokens\"}]}\n\n\
         data: {\"choices\":[{\"delta\":{},\"finish_reason\":null}]}\n\n";
-    assert_eq!(decode([body.as_bytes()]).unwrap().ending.finish, Finish::Length);
+    assert_eq!(decode([body.as_bytes()]).unwrap().end.finish, Finish::Length);
 }
 
 #[test]
@@ -208,8 +198,10 @@ proptest! {
             format!("{deltas}{}data: {value}\n\n", event(value.clone()))
         });
         let body = [events.collect::<String>().as_bytes(), STOP.as_bytes(), &noise].concat();
-        let gist = |decoded: Decoded| (decoded.text, decoded.ending.calls.len());
-        prop_assert_eq!(decode(body.chunks(size)).map(gist), decode([&body[..]]).map(gist));
+        let gist = |decoded: Decoded| (decoded.text, decoded.end.calls.len());
+        for format in [WireFormat::OpenAi, WireFormat::Ollama] {
+            prop_assert_eq!(decode_as(format, body.chunks(size)).map(gist), decode_as(format, [&body[..]]).map(gist));
+        }
     }
 
     #[test]
@@ -220,6 +212,6 @@ proptest! {
         let body = deltas.collect::<String>() + STOP;
         let decoded = decode(body.as_bytes().chunks(size)).unwrap();
         prop_assert_eq!(&decoded.text, &pieces.concat());
-        prop_assert_eq!(&decoded.ending.calls[0].arguments, &pieces.concat());
+        prop_assert_eq!(&decoded.end.calls[0].arguments, &pieces.concat());
     }
 }

@@ -21,9 +21,12 @@ async fn hand_over_and_back(first: &'static str, second: &'static str) {
 
     for vendor in [&first, &second] {
         assert_eq!(*vendor.refusals.lock().unwrap(), [""; 0], "from {} to {}", first.name, second.name);
+        assert_eq!(vendor.server.refusals(), [""; 0]);
     }
     let run = reply.expect(200);
-    assert_eq!(json!([run["answer"], run["provider"], run["usage"]["model_calls"]]), json!(["Done.", first.name, 4]));
+    let requests = first.server.seen().len() + second.server.seen().len();
+    let expected = json!(["Done.", first.name, requests]);
+    assert_eq!(json!([run["answer"], run["provider"], run["usage"]["model_calls"]]), expected);
     assert_eq!(column(&run["tool_calls"], "output"), json!(["0", "1", "10", "11", "20", "21"]));
     if first.name == "gemini" {
         let last = first.server.asked().pop().unwrap();

@@ -33,7 +33,7 @@ async fn a_sound_setup_passes_without_a_model_call() {
 }
 
 #[tokio::test]
-async fn each_failure_comes_with_its_mend() {
+async fn each_failure_comes_with_advice() {
     let (groq, ollama) = (always(Script::error(401, "Who?")).await, always(Script::error(404, "not found")).await);
     let openai = replying(json!({"data": [{"id": "one"}, {"id": "two"}]})).await;
     let setup = Setup::bare().await.provider("GROQ", &groq).provider("OLLAMA", &ollama).provider("OPENAI", &openai);
@@ -43,16 +43,16 @@ async fn each_failure_comes_with_its_mend() {
     let ran = setup.env("DATABASE_URL", "mysql://db").run(&["doctor"], "").await;
 
     assert!(!ran.ok);
-    let mends = [
+    let advice = [
         ("database", "sqlite://"),
         ("sandbox", "ERRAND_PYTHON"),
         ("groq", "GROQ_API_KEY"),
         ("openai", "OPENAI_MODEL"),
         ("ollama", "ollama pull scripted"),
     ];
-    for (subject, mend) in mends {
+    for (subject, hint) in advice {
         let (mark, words) = finding(&ran.stdout, subject);
-        assert!(mark == "FAIL" && words.contains(mend), "{ran:?}");
+        assert!(mark == "FAIL" && words.contains(hint), "{ran:?}");
     }
 }
 
@@ -65,4 +65,13 @@ async fn a_bad_setting_is_named() {
         let (mark, words) = finding(&ran.stdout, "settings");
         assert!(!ran.ok && mark == "FAIL" && words.contains(name), "{ran:?}");
     }
+}
+
+#[tokio::test]
+async fn a_deployment_under_its_own_name_is_not_called_unknown() {
+    let azure = replying(json!({"data": [{"id": "gpt-6-luna"}, {"id": "text-embedding-3-small"}]})).await;
+
+    let ran = Setup::bare().await.provider("OPENAI", &azure).run(&["doctor"], "").await;
+
+    assert_eq!(finding(&ran.stdout, "openai").0, "ok", "{ran:?}");
 }

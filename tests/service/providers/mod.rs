@@ -1,12 +1,22 @@
 //! The provider chain: dialects, failures, fitting and settings.
 
+mod adjusting;
 mod dialects;
 mod doctor;
-mod failures;
-mod mending;
+mod failover;
+mod reasoning;
+mod reasons;
+mod roles;
 mod settings;
+mod tools;
+mod usage;
 mod vendors;
+mod windows;
 
+use ::errand::{
+    Config,
+    llm::{Chain, Prompt},
+};
 use axum::response::{IntoResponse, Response};
 
 use crate::support::*;
@@ -31,4 +41,14 @@ async fn health(errand: &Errand, key: &str) -> Value {
 /// The problem that a run ends in when no provider answers.
 async fn outage(errand: &Errand, input: &str) -> Value {
     errand.post("/api/agent/call_agent", json!({"user_input": input})).await.expect(502)
+}
+
+/// A chain of one provider, for tests that call it without the service.
+fn library_chain(server: &Mock) -> Chain {
+    let env = [("OPENAI_API_BASE_URL", &*server.url), ("OPENAI_MODEL", "scripted")].into_iter().collect();
+    Chain::from_config(&Config::from_env(env).unwrap()).unwrap()
+}
+
+fn hello() -> Prompt {
+    Prompt::new("Be brief.", "Hello", tokio::time::Instant::now() + PATIENCE)
 }

@@ -87,3 +87,21 @@ async fn a_bad_setting_stops_start_up_by_name() {
         assert!(!ran.ok && ran.stderr.contains(name), "{ran:?}");
     }
 }
+
+#[test]
+fn the_chain_knows_which_models_the_operator_chose() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("errand.toml");
+    std::fs::write(&file, "[providers.ollama.models.large]").unwrap();
+    let chain = |more: &[(&str, &str)]| {
+        let env = [("ERRAND_CONFIG", file.to_str().unwrap())].iter().chain(more).copied().collect();
+        ::errand::llm::Chain::from_config(&::errand::Config::from_env(env).unwrap()).unwrap()
+    };
+
+    let named = chain(&[("OLLAMA_MODEL", "small")]);
+    let asked = ["ollama", "ollama/small", "ollama/large", "ollama/huge", "groq"];
+    assert_eq!(asked.map(|model| named.is_configured_model(model)), [true, true, true, false, false]);
+    assert_eq!(named.local_model().map(|(url, model)| (url.port(), model)), Some((Some(11434), Some("small"))));
+    assert_eq!(chain(&[]).local_model().map(|(_, model)| model), Some(None));
+    assert!(["GROQ_API_KEY", "OLLAMA_API_KEY"].iter().all(|key| chain(&[(key, "key")]).local_model().is_none()));
+}

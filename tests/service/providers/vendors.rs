@@ -1,8 +1,11 @@
-//! Scripted providers that refuse what the real ones are known to refuse, and reply in their manner.
+//! Scripted providers that also refuse what is particular to each vendor, and reply in its manner.
 
 use std::sync::{Arc, Mutex};
 
-use crate::support::*;
+use crate::support::{
+    provider::refusals::{each_schema, ensure},
+    *,
+};
 
 pub const VENDORS: [&str; 6] = ["openrouter", "groq", "gemini", "grok", "openai", "ollama"];
 
@@ -103,13 +106,9 @@ fn reply(vendor: &str, turn: Turn, round: usize) -> Script {
     }
 }
 
-fn ensure(holds: bool, rule: &str) -> Result<(), String> {
-    holds.then_some(()).ok_or_else(|| rule.to_owned())
-}
-
 fn only_fields(object: &Value, allowed: &str) -> Result<(), String> {
     let mut fields = object.as_object().unwrap().keys();
-    fields.try_for_each(|field| ensure(allowed.split(' ').any(|name| name == field), &format!("does not know {field}")))
+    fields.try_for_each(|field| ensure(allowed.split(' ').any(|name| name == field), format!("does not know {field}")))
 }
 
 fn check(vendor: &str, asked: &Asked) -> Result<(), String> {
@@ -124,7 +123,6 @@ fn check(vendor: &str, asked: &Asked) -> Result<(), String> {
     let shared = if vendor == "ollama" { "" } else { "stream_options tool_choice response_format" };
     only_fields(body, &format!("model messages tools stream {shared} {own_fields}"))?;
     let (has_tools, format) = (body.get("tools").is_some(), &body["response_format"]["json_schema"]);
-    ensure(body["tools"] != json!([]), "refuses an empty list of tools")?;
     match vendor {
         "openai" => ensure(!has_tools || body["reasoning_effort"] == "none", "has no tools while it reasons")?,
         "groq" => {
@@ -133,13 +131,6 @@ fn check(vendor: &str, asked: &Asked) -> Result<(), String> {
         }
         "ollama" => ensure(body["truncate"] == false && body["options"]["num_ctx"].is_u64(), "would truncate")?,
         _ => {}
-    }
-    if format["strict"] == true {
-        each_schema(&format["schema"], &|node| {
-            let Some(properties) = node["properties"].as_object() else { return Ok(()) };
-            let all_required = node["required"].as_array().map(Vec::len) == Some(properties.len());
-            ensure(all_required && node["additionalProperties"] == false, "needs strict objects closed")
-        })?;
     }
     if matches!(vendor, "gemini" | "grok") {
         for tool in body["tools"].as_array().into_iter().flatten() {
@@ -152,12 +143,6 @@ fn check(vendor: &str, asked: &Asked) -> Result<(), String> {
     check_history(vendor, asked.messages())
 }
 
-fn each_schema(node: &Value, check: &impl Fn(&Value) -> Result<(), String>) -> Result<(), String> {
-    check(node)?;
-    let properties = node["properties"].as_object().into_iter().flat_map(|properties| properties.values());
-    properties.chain(node.get("items")).try_for_each(|inner| each_schema(inner, check))
-}
-
 fn check_history(vendor: &str, messages: &[Value]) -> Result<(), String> {
     let own_fields = match vendor {
         "openrouter" => "reasoning_details",
@@ -165,7 +150,6 @@ fn check_history(vendor: &str, messages: &[Value]) -> Result<(), String> {
         "ollama" => "thinking tool_name",
         _ => "",
     };
-    ensure(messages.last().is_some_and(|last| last["role"] != "assistant"), "refuses to end with a model turn")?;
     let (mut ids, mut round) = (Vec::new(), 0);
     for (at, message) in messages.iter().enumerate() {
         only_fields(message, &format!("role content tool_calls tool_call_id {own_fields}"))?;

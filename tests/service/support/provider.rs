@@ -1,4 +1,6 @@
-//! A scripted model behind OpenAI's wire format.
+//! A scripted model behind OpenAI's wire format, which refuses what real ones refuse.
+
+pub mod refusals;
 
 use std::{collections::VecDeque, io, ops::Deref, sync::Mutex, time::Duration};
 
@@ -186,7 +188,11 @@ pub struct Provider(Mock);
 impl Provider {
     /// Decides each reply from its request, so that order and repeats do not matter.
     pub async fn answering(script: impl Fn(&Asked) -> Script + Send + Sync + 'static) -> Self {
-        Self(Mock::start(move |seen| std::future::ready(script(&Asked(seen.json())))).await)
+        let reply = move |asked: Asked| match refusals::check(&asked.0) {
+            Ok(()) => script(&asked),
+            Err(message) => Script::error(400, &message),
+        };
+        Self(Mock::start(move |seen| std::future::ready(reply(Asked(seen.json())))).await)
     }
 
     /// Gives these replies in order, and refuses any further request.
@@ -196,6 +202,11 @@ impl Provider {
             replies.lock().unwrap().pop_front().unwrap_or(Script::error(400, "the script has ended"))
         })
         .await
+    }
+
+    /// Why it refused each request that a real provider would have. Errand may have adjusted them and gone on.
+    pub fn refusals(&self) -> Vec<String> {
+        self.seen().iter().filter_map(|seen| refusals::check(&seen.json()).err()).collect()
     }
 
     pub fn asked(&self) -> Vec<Asked> {

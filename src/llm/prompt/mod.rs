@@ -1,0 +1,93 @@
+//! What a model is asked, in a form that belongs to no provider, and the rewrites that suit it to one.
+
+pub mod fit;
+mod passages;
+pub mod schema;
+pub mod text_protocol;
+
+use std::sync::Arc;
+
+pub use passages::Passages;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::domain::{ChatMessage, Content, Reply, Role, ToolSpec};
+
+/// The fields are in the order in which they are sent: what changes least comes first, so provider caches hit.
+#[derive(Debug, Clone)]
+pub struct Prompt {
+    pub instructions: Arc<str>,
+    pub tools: Vec<Arc<ToolSpec>>,
+    /// The conversation's summary. It follows the instructions in the system message.
+    pub memory: Option<Arc<str>>,
+    /// Earlier turns. Where the window is too small, the oldest are left out.
+    pub history: Arc<[Message]>,
+    /// Older messages that bear on the question, sent as a message of their own before it. May be left out.
+    pub recalled: Option<Arc<str>>,
+    /// The question, then what has happened since. Quoted passages may be shortened; the rest of the question is kept.
+    pub turn: Vec<Message>,
+    /// Asks for JSON of this shape. Never set together with `tools`.
+    pub format: Option<Format>,
+    /// The reply should call a tool, where the provider can be told so.
+    pub must_call: bool,
+    /// `provider` or `provider/model`, to try before the rest of the chain.
+    pub prefer: Option<Arc<str>>,
+    /// Waits for throttled providers end by then.
+    pub deadline: Instant,
+    /// Whether the error of a failed call may give the providers' own reasons. An end user must not see them.
+    pub shows_reasons: bool,
+}
+
+impl Prompt {
+    /// One question, with no tools and no past.
+    pub fn new(instructions: impl Into<Arc<str>>, question: impl Into<Passages>, deadline: Instant) -> Self {
+        Self {
+            instructions: instructions.into(),
+            tools: Vec::new(),
+            memory: None,
+            history: Arc::default(),
+            recalled: None,
+            turn: vec![Message::User(question.into())],
+            format: None,
+            must_call: false,
+            prefer: None,
+            deadline,
+            shows_reasons: false,
+        }
+    }
+
+    /// The replies of this turn that called tools.
+    pub(super) fn rounds(&self) -> impl Iterator<Item = &Reply> {
+        self.turn.iter().filter_map(|message| match message {
+            Message::Round { reply, .. } => Some(&**reply),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Message {
+    User(Passages),
+    Assistant(Content),
+    /// A reply with one result for each of its calls. They are one message so that trimming cannot part them.
+    Round {
+        reply: Arc<Reply>,
+        results: Vec<Passages>,
+    },
+}
+
+impl From<&ChatMessage> for Message {
+    fn from(message: &ChatMessage) -> Self {
+        match message.role {
+            Role::User => Self::User(message.content.clone().into()),
+            Role::Assistant => Self::Assistant(message.content.clone()),
+        }
+    }
+}
+
+/// A JSON Schema for the reply. Providers honour it to varying degrees, so the caller still validates.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Format {
+    pub name: &'static str,
+    pub schema: Arc<Value>,
+}

@@ -1,0 +1,116 @@
+//! One request to a provider: sends it, parses the reply, and counts what it cost however it ends.
+
+use std::sync::Arc;
+
+use tracing::{Instrument, Span, field::Empty};
+
+use super::{call::ModelCall, connection::Connection, options::Sent};
+use crate::{
+    config::ModelSettings,
+    domain::{FailureKind, Finish, Reply, Usage},
+    llm::{
+        failure::{Remedy, RequestError},
+        model::Listener,
+        parse::{ReplyParser, Unusable},
+        wire::{self, Decoder, ReplyBuilder, ReplyEnd},
+    },
+};
+
+const DECLINED: &str = "The model's provider declined this request.";
+
+pub struct Attempt<'a> {
+    pub connection: &'a Connection,
+    pub call: &'a ModelCall<'a>,
+    pub model: &'a ModelSettings,
+    pub sent: &'a Sent,
+    pub span: &'a Span,
+}
+
+impl Attempt<'_> {
+    /// If a reply arrives whole but is of no use, `complaint` is set to what the model should be told.
+    pub async fn run(&self, body: Vec<u8>, complaint: &mut Option<Arc<str>>) -> Result<Reply, RequestError> {
+        let mut parser = ReplyParser::new(&self.call.prompt.tools, self.sent.protocol, self.call);
+        let ReplyEnd { finish, refusal, calls, echo } = self.exchange(body, &mut |piece| parser.push(piece)).await?;
+
+        if finish == Finish::Refusal {
+            let written = parser.finish(Vec::new(), true).map(|parsed| parsed.text).unwrap_or_default();
+            if refusal.is_empty() && !written.is_empty() {
+                return Ok(declined(self.model, &written));
+            }
+            self.call.reset();
+            return Ok(declined(self.model, &refusal));
+        }
+        let mut parsed = parser.finish(calls, finish == Finish::Length).map_err(|Unusable(words)| {
+            *complaint = Some(words.into());
+            let what = match finish {
+                Finish::Length => "the output limit was reached before an answer or a tool call",
+                _ => "the reply held no answer and no usable tool call",
+            };
+            RequestError::Observed(FailureKind::BadReply, Remedy::Reask, what.into())
+        })?;
+        parsed.calls.iter_mut().filter(|call| call.id.is_empty()).for_each(|call| call.id = wire::new_call_id());
+        Ok(Reply { calls: parsed.calls, echo, ..reply(self.model, &parsed.text, finish) })
+    }
+
+    async fn exchange(&self, body: Vec<u8>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<ReplyEnd, RequestError> {
+        self.call.spent(Usage { model_calls: 1, ..Usage::default() });
+        let decoder = Decoder::new(wire::adapter(self.model.vendor.wire), ReplyBuilder::new(self.call, on_text));
+        let mut meter = Meter { attempt: self, decoder, was_accepted: true };
+        let read = self.connection.chat(body, &mut meter.decoder, self.call).instrument(self.span.clone()).await;
+        meter.was_accepted =
+            !matches!(read, Err(RequestError::Reported { .. } | RequestError::Observed(FailureKind::Unreachable, ..)));
+        read.and_then(|()| meter.decoder.reply.end())
+    }
+}
+
+/// Reports a request's tokens when it is dropped, so that a cancelled request counts too.
+struct Meter<'a> {
+    attempt: &'a Attempt<'a>,
+    decoder: Decoder<'a>,
+    /// False once it is known that the provider refused the request or never got it.
+    was_accepted: bool,
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        let (Attempt { call, sent, span, .. }, reply) = (self.attempt, &self.decoder.reply);
+        // A server that reports no usage must not get around the run's token budget.
+        let estimate = (self.was_accepted || reply.bytes > 0).then(|| Usage {
+            input_tokens: sent.prompt_tokens as u64,
+            output_tokens: reply.bytes.div_ceil(4) as u64,
+            ..Usage::default()
+        });
+        let Some(usage) = reply.usage.or(estimate) else { return };
+        span.record("gen_ai.response.model", reply.model.as_deref())
+            .record("gen_ai.usage.input_tokens", usage.input_tokens.cast_signed())
+            .record("gen_ai.usage.output_tokens", usage.output_tokens.cast_signed());
+        call.spent(usage);
+    }
+}
+
+/// A refusal, in the model's words if it gave any.
+pub fn declined(model: &ModelSettings, words: &str) -> Reply {
+    reply(model, if words.trim().is_empty() { DECLINED } else { words }, Finish::Refusal)
+}
+
+/// The chain fills in its usage.
+fn reply(model: &ModelSettings, text: &str, finish: Finish) -> Reply {
+    Reply { text: text.into(), finish, provider: model.provider.clone(), model: model.name.clone(), ..Reply::default() }
+}
+
+/// Follows the OpenTelemetry conventions for generative AI, and holds no prompt or reply.
+pub fn span(model: &ModelSettings) -> Span {
+    tracing::debug_span!(
+        "chat",
+        otel.name = format_args!("chat {}", model.name),
+        otel.kind = "client",
+        otel.status_code = Empty,
+        gen_ai.operation.name = "chat",
+        gen_ai.provider.name = &*model.provider,
+        gen_ai.request.model = &*model.name,
+        gen_ai.response.model = Empty,
+        gen_ai.usage.input_tokens = Empty,
+        gen_ai.usage.output_tokens = Empty,
+        "error.type" = Empty,
+    )
+}

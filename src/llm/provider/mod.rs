@@ -1,0 +1,177 @@
+//! One provider: asks it, adjusts a request that it refuses, retries what may pass, and remembers what it accepts.
+
+mod advice;
+mod attempt;
+mod call;
+mod checkup;
+mod connection;
+mod health;
+mod options;
+mod tools;
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+pub use advice::advice;
+use attempt::Attempt;
+pub use call::ModelCall;
+pub use checkup::Checkup;
+use connection::Connection;
+use health::Health;
+pub use health::{Availability, LastFailure, ProviderHealth, ProviderStatus};
+use options::RequestOptions;
+use secrecy::SecretString;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    failure::{Failure, Redactor, Remedy},
+    wire::Capabilities,
+};
+use crate::{
+    config::{Config, ConfigError, ModelSettings, ProviderEntry},
+    domain::{FailureKind, Reply},
+};
+
+const MAX_ADJUSTMENTS: u32 = 12;
+/// The last provider of the chain is asked once more than the others.
+const RETRIES: u32 = 1;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// With a longer hint than this, the next provider is the quicker way.
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// Limits rise and servers are upgraded, so adjustments are forgotten after this.
+const ADJUSTMENTS_LAST: Duration = Duration::from_secs(3600);
+
+pub struct Provider {
+    pub settings: ProviderEntry,
+    pub health: Health,
+    connection: Connection,
+    /// The configured model.
+    model: ModelSettings,
+    /// Of the whole chain, since a gateway may hold another provider's key.
+    secrets: Vec<SecretString>,
+    adjusted: Mutex<Option<(Capabilities, Instant)>>,
+}
+
+impl Provider {
+    pub fn new(settings: &ProviderEntry, config: &Config) -> Result<Self, ConfigError> {
+        Ok(Self {
+            settings: settings.clone(),
+            health: Health::default(),
+            connection: Connection::new(settings, config)?,
+            model: settings.model_settings(&settings.model),
+            secrets: config.providers.chain.iter().flat_map(ProviderEntry::secrets).collect(),
+            adjusted: Mutex::default(),
+        })
+    }
+
+    /// Of the configured model, as its refusals have corrected them.
+    pub fn capabilities(&self) -> Capabilities {
+        match &*self.adjusted.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some((capabilities, since)) if since.elapsed() < ADJUSTMENTS_LAST => capabilities.clone(),
+            _ => Capabilities::of(&self.model),
+        }
+    }
+
+    /// Asks the configured model, or `other_model`. That is one caller's choice, so it changes nothing for others.
+    pub async fn ask(&self, call: &ModelCall<'_>, other_model: Option<&str>, is_last: bool) -> Result<Reply, Failure> {
+        if let Some(name) = other_model {
+            let model = Box::new(self.settings.model_settings(name));
+            return self
+                .ask_until_settled(call, &mut RequestOptions::new(&model, Capabilities::of(&model)), is_last)
+                .await;
+        }
+        let known = self.capabilities();
+        let mut options = RequestOptions::new(&self.model, known.clone());
+        let outcome = self.ask_until_settled(call, &mut options, is_last).await;
+        match &outcome {
+            Ok(_) => self.health.answered(),
+            Err(failure) => self.health.failed(failure),
+        }
+        // Only an answer proves that an adjustment was the right one.
+        if outcome.is_ok() && options.capabilities != known {
+            let (provider, capabilities) = (&*self.settings.name, options.capabilities);
+            tracing::info!(provider, ?capabilities, "adjusted to a provider");
+            tools::warn_of_left_out(provider, call.prompt, &capabilities);
+            *self.adjusted.lock().unwrap_or_else(PoisonError::into_inner) = Some((capabilities, Instant::now()));
+        }
+        outcome
+    }
+
+    async fn ask_until_settled(
+        &self,
+        call: &ModelCall<'_>,
+        options: &mut RequestOptions<'_>,
+        is_last: bool,
+    ) -> Result<Reply, Failure> {
+        let (model, mut adjustments) = (options.model, 0);
+        loop {
+            let (body, sent) = options.write(call.prompt).inspect_err(|failure| self.health.record(failure))?;
+            let span = attempt::span(model);
+            let attempt = Attempt { connection: &self.connection, call, model, sent: &sent, span: &span };
+            let error = match attempt.run(body, &mut options.complaint).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            call.retract();
+            let failure = error.classify(&Redactor::new(&self.secrets, &model.name, Some(call.prompt)));
+            span.record("error.type", <&str>::from(failure.kind)).record("otel.status_code", "error");
+            drop(span);
+            self.health.record(&failure);
+
+            let Failure { kind, status, ref reason, .. } = failure;
+            let log =
+                |next| tracing::warn!(provider = &*model.provider, %kind, status, reason, next, "a request failed");
+            match failure.remedy {
+                Remedy::Stop => {
+                    log("refusal");
+                    return Ok(attempt::declined(model, ""));
+                }
+                Remedy::Adjust(adjustment)
+                    if adjustments < MAX_ADJUSTMENTS && options.adjust(adjustment, reason, call.prompt, &sent) =>
+                {
+                    log("adjust");
+                    adjustments += 1;
+                }
+                Remedy::Adjust(_) if kind == FailureKind::Quota => {
+                    return Err(Failure { remedy: Remedy::CoolDown, ..failure });
+                }
+                Remedy::Retry | Remedy::RetryIfLast | Remedy::Reask if is_last || failure.remedy == Remedy::Retry => {
+                    // Counted over the whole call, so that coming back after a wait does not start them anew.
+                    let retries = call.count_error(&model.provider);
+                    if retries >= RETRIES + u32::from(is_last) {
+                        return Err(failure);
+                    }
+                    let pause = failure.wait.unwrap_or(RETRY_PAUSE * 4u32.pow(retries));
+                    if pause > LONGEST_RETRY_PAUSE {
+                        return Err(Failure { remedy: Remedy::Wait, ..failure });
+                    }
+                    if Instant::now() + pause >= call.prompt.deadline {
+                        return Err(failure);
+                    }
+                    log("retry");
+                    sleep(jittered(pause)).await;
+                }
+                _ => return Err(failure),
+            }
+        }
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.settings.name
+    }
+
+    pub fn report(&self) -> ProviderHealth {
+        self.health.report(&self.settings)
+    }
+
+    pub async fn check_up(&self) -> Checkup {
+        checkup::run(&self.settings, &self.connection, &self.secrets).await
+    }
+}
+
+/// A little longer than `pause`, so that runs which failed together do not come back together.
+pub fn jittered(pause: Duration) -> Duration {
+    pause + pause.min(Duration::from_secs(2)).mul_f64(rand::random_range(0.0..0.25))
+}

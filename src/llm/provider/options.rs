@@ -1,0 +1,210 @@
+//! How one call is put to one model, and how that changes when the provider refuses a request.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::tools;
+use crate::{
+    config::ModelSettings,
+    domain::{FailureKind, ToolSpec},
+    llm::{
+        failure::{Adjustment, Failure, Field, Remedy},
+        parse::Protocol,
+        prompt::{Message, Prompt, fit, text_protocol},
+        wire::{self, Capabilities, Effort, Request},
+    },
+};
+
+/// An output limit is never lowered below this: the reply would be of little use.
+const LEAST_OUTPUT_TOKENS: usize = 256;
+/// A prompt that leaves fewer tokens than this for the reply does not fit.
+const LEAST_ROOM: usize = 32;
+/// OpenAI's and Groq's limit, for an error that states none.
+const USUAL_MAX_TOOLS: usize = 128;
+
+pub struct RequestOptions<'a> {
+    pub model: &'a ModelSettings,
+    pub capabilities: Capabilities,
+    /// What was wrong with the last reply.
+    pub complaint: Option<Arc<str>>,
+    overrides: Overrides,
+}
+
+/// Adjustments that hold for this prompt alone.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Overrides {
+    /// The schema of a format goes into the instructions.
+    format_in_words: bool,
+    /// Signatures and reasoning are not sent back.
+    no_echo: bool,
+    text_protocol: bool,
+    max_prompt: Option<usize>,
+    max_output: Option<usize>,
+}
+
+/// What went into a request, for reading its reply and for adjusting it.
+pub struct Sent {
+    pub protocol: Protocol,
+    pub prompt_tokens: usize,
+    output_tokens: usize,
+    tools: Vec<Arc<ToolSpec>>,
+}
+
+impl<'a> RequestOptions<'a> {
+    pub fn new(model: &'a ModelSettings, capabilities: Capabilities) -> Self {
+        Self { model, capabilities, complaint: None, overrides: Overrides::default() }
+    }
+
+    /// The body that asks the model for a reply to `prompt`, fitted to its window.
+    pub fn write(&self, prompt: &Prompt) -> Result<(Vec<u8>, Sent), Failure> {
+        let Self { model, capabilities, overrides, .. } = self;
+        let window = capabilities.window;
+        let max_output = capabilities.max_output.min(overrides.max_output.unwrap_or(usize::MAX));
+        let reserve = capabilities.max_output.min(window / 4);
+        let budget = (window - reserve).min(overrides.max_prompt.unwrap_or(usize::MAX));
+        let uses_tools = !prompt.tools.is_empty() || prompt.rounds().next().is_some();
+        let as_text = uses_tools && (capabilities.text_protocol || overrides.text_protocol);
+
+        let offered = if as_text { Vec::new() } else { tools::offered(prompt, capabilities) };
+        let tools: Vec<_> = offered.iter().map(|tool| tools::declare(tool, capabilities)).collect();
+        let tool_tokens = fit::estimate_tokens(&serde_json::to_string(&tools).unwrap_or_default());
+
+        let shed;
+        let mut rewritten = self.rewrite(prompt, as_text);
+        let mut prompt_tokens = tool_tokens + fit::prompt_tokens(&rewritten);
+        if prompt_tokens > budget {
+            shed = fit::shed(prompt, prompt_tokens - budget, budget);
+            rewritten = self.rewrite(&shed, as_text);
+            prompt_tokens = tool_tokens + fit::prompt_tokens(&rewritten);
+        }
+        let output_tokens = match window.checked_sub(prompt_tokens) {
+            // Some servers refuse a prompt and a limit that exceed the window together, and the estimate may be low.
+            Some(room @ LEAST_ROOM..) => {
+                room.saturating_sub(prompt_tokens / 4 + 64).max(reserve.min(room)).min(max_output)
+            }
+            _ if capabilities.window_is_certain => {
+                let reason = format!("the prompt takes about {prompt_tokens} tokens, and the window is {window}");
+                let kind = FailureKind::ContextOverflow;
+                return Err(Failure { kind, remedy: Remedy::Next, status: None, wait: None, reason });
+            }
+            _ => max_output,
+        };
+
+        let stop = if as_text && capabilities.stop { text_protocol::STOP } else { &[] };
+        let echo = !overrides.no_echo;
+        let request = Request { model, capabilities, prompt: &rewritten, tools: &tools, output_tokens, stop, echo };
+        let body = serde_json::to_vec(&wire::adapter(model.vendor.wire).write(&request)).unwrap_or_default();
+        let protocol = if as_text { Protocol::Text } else { Protocol::Native };
+        Ok((body, Sent { protocol, prompt_tokens, output_tokens, tools: offered }))
+    }
+
+    fn rewrite<'p>(&self, prompt: &'p Prompt, as_text: bool) -> Cow<'p, Prompt> {
+        let mut prompt = if as_text { Cow::Owned(text_protocol::rewrite(prompt)) } else { Cow::Borrowed(prompt) };
+        if self.overrides.format_in_words
+            && let Some(format) = prompt.to_mut().format.take()
+        {
+            let (instructions, schema) = (&prompt.instructions, format.schema);
+            prompt.to_mut().instructions =
+                format!("{instructions}\n\nReply with nothing but JSON that satisfies this schema:\n{schema}").into();
+        }
+        if let Some(complaint) = &self.complaint {
+            prompt.to_mut().turn.push(Message::User(complaint.clone().into()));
+        }
+        prompt
+    }
+
+    /// Changes what the provider objected to, for which it gave `reason`. False if there is nothing left to change.
+    pub fn adjust(&mut self, adjustment: Adjustment, reason: &str, prompt: &Prompt, sent: &Sent) -> bool {
+        let before = (self.capabilities.clone(), self.overrides);
+        let Self { model, capabilities, overrides, .. } = self;
+        let (has_tools, effort) = (!sent.tools.is_empty(), model.extras.get("reasoning_effort"));
+        match adjustment {
+            Adjustment::UseTextProtocol => capabilities.text_protocol |= has_tools || prompt.rounds().next().is_some(),
+            Adjustment::RenameOutputLimit => {
+                capabilities.max_completion_tokens = !model.vendor.takes_max_completion_tokens
+            }
+            Adjustment::StopReasoning => match capabilities.effort {
+                Effort::Configured if effort.is_none_or(|it| it != "none") => {
+                    capabilities.effort = Effort::NoneWithTools
+                }
+                _ => capabilities.text_protocol = true,
+            },
+            Adjustment::Omit(Field::ReasoningEffort) => match capabilities.effort {
+                // The model cannot stop reasoning, and takes no tools while it does.
+                Effort::NoneWithTools if has_tools => capabilities.text_protocol = true,
+                _ if effort.is_some() => capabilities.effort = Effort::Omitted,
+                _ => {}
+            },
+            Adjustment::Omit(Field::Stop) => capabilities.stop &= sent.protocol == Protocol::Native,
+            Adjustment::Omit(Field::ToolChoice) => capabilities.tool_choice &= !prompt.must_call,
+            Adjustment::Omit(Field::StreamOptions) => capabilities.stream_options = false,
+            Adjustment::Omit(Field::SystemRole) => capabilities.system_role = false,
+            Adjustment::Omit(Field::Echo) => overrides.no_echo = true,
+            Adjustment::FillReasoning => capabilities.needs_reasoning_content = true,
+            // The text protocol sends no schema for the provider to refuse.
+            Adjustment::SimplifySchema if has_tools => {
+                overrides.text_protocol = !tools::simplify(capabilities, &sent.tools, reason);
+            }
+            Adjustment::SimplifySchema | Adjustment::Omit(Field::Format) => {
+                overrides.format_in_words = prompt.format.is_some();
+            }
+            Adjustment::LimitTools(limit) => {
+                let mut limits = [limit, Some(USUAL_MAX_TOOLS)].into_iter().flatten();
+                capabilities.max_tools =
+                    limits.find(|it| (1..sent.tools.len()).contains(it)).unwrap_or(capabilities.max_tools);
+            }
+            Adjustment::LowerOutputLimit(limit) => self.lower_output_limit(limit, sent),
+            Adjustment::FitWindow(window) => self.fit_window(window, prompt, sent),
+            Adjustment::FitAllowance(allowance) => {
+                self.narrow_window(allowance);
+                // The larger part gives way, so that one caller's long prompt does not cut everyone's replies short.
+                if sent.output_tokens > sent.prompt_tokens {
+                    self.lower_output_limit(None, sent);
+                } else {
+                    self.halve_prompt(prompt, sent);
+                }
+            }
+        }
+        before.0 != self.capabilities || before.1 != self.overrides
+    }
+
+    fn lower_output_limit(&mut self, limit: Option<usize>, sent: &Sent) {
+        let lower = limit.filter(|limit| *limit < sent.output_tokens).unwrap_or(sent.output_tokens / 4);
+        if lower >= LEAST_OUTPUT_TOKENS {
+            self.capabilities.max_output = lower;
+        }
+    }
+
+    /// Tries the least harmful change that is left.
+    fn fit_window(&mut self, stated: Option<usize>, prompt: &Prompt, sent: &Sent) {
+        let is_narrower = self.narrow_window(stated);
+        let window = self.capabilities.window;
+        if is_narrower && sent.prompt_tokens + sent.output_tokens > window {
+            return;
+        }
+        // It fitted by the estimate, so the provider counts more tokens than that.
+        if sent.output_tokens > window / 4 {
+            self.capabilities.max_output = (sent.output_tokens / 2).max(window / 4);
+        } else if !self.halve_prompt(prompt, sent) {
+            let may_help = stated.is_some() || (!fit::can_shed(prompt) && sent.output_tokens > sent.prompt_tokens);
+            let lower = Some(sent.output_tokens / 4).filter(|lower| may_help && *lower >= LEAST_OUTPUT_TOKENS);
+            self.overrides.max_output = lower.or(self.overrides.max_output);
+        }
+    }
+
+    /// False if that has been done, or if nothing in the prompt may be left out.
+    fn halve_prompt(&mut self, prompt: &Prompt, sent: &Sent) -> bool {
+        let can_halve = self.overrides.max_prompt.is_none() && fit::can_shed(prompt);
+        if can_halve {
+            self.overrides.max_prompt = Some(sent.prompt_tokens / 2);
+        }
+        can_halve
+    }
+
+    fn narrow_window(&mut self, stated: Option<usize>) -> bool {
+        let narrower = stated.filter(|window| (LEAST_OUTPUT_TOKENS..self.capabilities.window).contains(window));
+        if let Some(window) = narrower {
+            (self.capabilities.window, self.capabilities.window_is_certain) = (window, true);
+        }
+        narrower.is_some()
+    }
+}
