@@ -1,8 +1,8 @@
 // Calls to the service. Every URL is relative, so that the console works under a path prefix.
 
-import { askForKey, currentKey } from "./key.js";
+import { askForKey, key } from "./key.js";
 
-/** @import { Agent, Conversation, Memory, Message, Page, Provider, Run } from "./types.js" */
+/** @import { Agent, Conversation, Memory, Message, Page, Provider, Run, StartRequest } from "./types.js" */
 
 export class ApiError extends Error {
   /**
@@ -34,7 +34,6 @@ export const backOff = (failures) => new Promise((wake) => setTimeout(wake, Math
  * @param {Options} options
  */
 async function send(path, { method, body, headers } = {}) {
-  const key = currentKey();
   const response = await fetch(`api/${path}`, {
     method,
     body: JSON.stringify(body),
@@ -84,6 +83,10 @@ export const readMemory = (id) => json(`${conversation(id)}/memory`);
 /** @type {(id: string, q: string) => Promise<Page<Message>>} */
 export const searchMessages = (id, q) => json(`${conversation(id)}/search?${new URLSearchParams({ q, limit: "12" })}`);
 
+/** @type {(conversationId: string, limit: number) => Promise<Page<Run>>} newest first */
+export const listRuns = (conversation_id, limit) =>
+  json(`runs?${new URLSearchParams({ conversation_id, limit: String(limit) })}`);
+
 /** @type {(id: string) => Promise<Run>} */
 export const readRun = (id) => json(`runs/${id}`);
 
@@ -99,7 +102,7 @@ export const readArtifact = async (runId, artifactId) => (await send(`runs/${run
 
 /**
  * Tries again through a short outage; the key makes all the tries one run.
- * @param {{user_input: string, conversation_id?: string, agent?: string}} body
+ * @param {StartRequest} body
  * @param {string} idempotencyKey
  * @returns {Promise<Run>}
  */

@@ -1,7 +1,7 @@
-// A tool call, a review, a request for approval and a plot, as elements.
+// A tool call, a review and a plot, as elements.
 
-import { decide, hasStatus, readArtifact } from "./api.js";
-import { button, el, fill } from "./dom.js";
+import { readArtifact } from "./api.js";
+import { el, fill } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, explain, notice } from "./widgets.js";
 
@@ -10,6 +10,8 @@ import { badge, explain, notice } from "./widgets.js";
 /** Characters that would hide or reorder part of what is being approved. Joiners belong to ordinary writing. */
 const INVISIBLE = /(?![\u200c\u200d])\p{Cf}/gu;
 
+const GIST_LENGTH = 200;
+
 /** @param {unknown} value */
 function asText(value) {
   const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
@@ -17,7 +19,7 @@ function asText(value) {
 }
 
 /** @param {ToolCall} call */
-function argumentList(call) {
+export function argumentList(call) {
   const row = (/** @type {[string, unknown]} */ [name, value]) =>
     el("div", {}, el("dt", {}, asText(name)), el("dd", {}, asText(value)));
   return el("dl", { class: "arguments" }, ...Object.entries(call.arguments).map(row));
@@ -29,7 +31,12 @@ export class CallView {
 
   /** @param {ToolCall} call */
   constructor(call) {
-    const gist = el("span", { class: "gist" }, Object.values(call.arguments).map(asText).join(", ").slice(0, 200));
+    const values = Object.values(call.arguments).map(asText).join(", ");
+    const gist = el(
+      "span",
+      { class: "gist" },
+      values.length > GIST_LENGTH ? `${values.slice(0, GIST_LENGTH)}…` : values,
+    );
     const summary = el("summary", {}, icon("chevron"), el("code", {}, call.tool), gist, this.#status);
     this.element = el("details", { class: "call" }, summary, argumentList(call), this.#output);
   }
@@ -55,44 +62,6 @@ export function reviewView({ status, score, summary, issues, corrections }) {
     { class: "review" },
     el("p", {}, el("strong", {}, "Review"), badge(status), `${Math.round(score * 100)}%`, el("span", {}, summary)),
     points.length > 0 && el("ul", {}, ...points.map((point) => el("li", {}, point))),
-  );
-}
-
-/**
- * @param {string} runId
- * @param {ToolCall} call
- * @param {() => void} onDecided
- */
-export function approvalView(runId, call, onDecided) {
-  const reason = el("input", { "aria-label": "Reason for denying", placeholder: "Reason, if you deny" });
-  const trouble = el("div", { role: "alert" });
-  const send = async (/** @type {boolean} */ approve) => {
-    controls.disabled = true;
-    try {
-      await decide(runId, call.call_id, { approve, reason: (!approve && reason.value.trim()) || undefined });
-      onDecided();
-    } catch (error) {
-      // Another tab was first.
-      if (hasStatus(error, 409)) return onDecided();
-      fill(trouble, notice("bad", explain(error)));
-      controls.disabled = false;
-    }
-  };
-  const controls = el(
-    "fieldset",
-    {},
-    reason,
-    button({}, () => send(false), "Deny"),
-    button({ class: "primary" }, () => send(true), "Approve"),
-  );
-  const title = el("h2", {}, icon("shield"), el("span", {}, "Run ", el("code", {}, call.tool), "?"));
-  return el(
-    "section",
-    { class: "approval", "aria-label": `Approval for ${call.tool}` },
-    title,
-    argumentList(call),
-    controls,
-    trouble,
   );
 }
 

@@ -1,27 +1,24 @@
-// The message field, the choice of agent, and the suggestions that a new conversation opens with.
+// The message field, with Send and Stop.
 
-import { listAgents, startRun } from "./api.js";
-import { button, byId, el, fill } from "./dom.js";
+import { AgentPicker } from "./agents.js";
+import { cancelRun } from "./api.js";
+import { byId } from "./dom.js";
+import { Draft } from "./draft.js";
+import { PressGuard } from "./guard.js";
 import { explain } from "./widgets.js";
 
-/** @import { Agent, Run } from "./types.js" */
-
-/** Each is offered if the agent has its tool. */
-const SUGGESTIONS = [
-  ["web_search", "Find this week's news on fusion power, with sources"],
-  ["weather", "Which is warmer right now, Lisbon or Athens?"],
-  ["python", "Plot a damped sine wave"],
-  ["calculator", "What is 2,500 at 4% a year worth after 12 years?"],
-  ["clock", "What day of the week is it?"],
-];
+/** @import { Run } from "./types.js" */
 
 const touchScreen = matchMedia("(pointer: coarse)");
 const form = byId("composer", HTMLFormElement);
 const field = byId("message", HTMLTextAreaElement);
-const agentChoice = byId("agent", HTMLSelectElement);
 const sendButton = byId("send", HTMLButtonElement);
 const stopButton = byId("stop", HTMLButtonElement);
 const trouble = byId("trouble", HTMLElement);
+
+// The two buttons take turns in one place, so a double-click on one would also press the other.
+const sendGuard = new PressGuard("#send");
+const stopGuard = new PressGuard("#stop");
 
 /** @param {unknown} error null clears it */
 export function showTrouble(error) {
@@ -30,24 +27,30 @@ export function showTrouble(error) {
 }
 
 export class Composer {
-  /** @type {string | undefined} */
-  #conversationId;
-  /** Sending the same request again after a failure reuses its key, in case the first did arrive. */
-  #unconfirmed = { request: "", key: "" };
+  #draft = new Draft(undefined);
+  #picker = new AgentPicker((text) => {
+    this.#setText(text);
+    this.focus();
+  });
+  /** @type {Promise<string | undefined>} the agent that the picker opened with */
+  #agent = Promise.resolve(undefined);
+  /** @type {{runId: string, isOwn: boolean} | undefined} */
+  #running;
+  #wasStopped = false;
   #onStarted;
 
-  /** @param {{onStarted: (run: Run) => void, onStop: () => void}} listener */
-  constructor({ onStarted, onStop }) {
+  /** @param {(run: Run, isOpen: boolean) => void} onStarted `isOpen` is false if the user has gone elsewhere since */
+  constructor(onStarted) {
     this.#onStarted = onStarted;
     form.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#send();
     });
-    stopButton.addEventListener("click", onStop);
-    field.addEventListener("input", () => this.#setDraft(field.value));
+    stopButton.addEventListener("click", () => this.#stop());
+    field.addEventListener("input", () => this.#setText(field.value));
     field.addEventListener("keydown", (event) => {
       if (event.isComposing) return;
-      if (event.key === "Escape") onStop();
+      if (event.key === "Escape" && !event.repeat && (this.#running?.isOwn || !stopGuard.isHeld)) this.#stop();
       // A touch keyboard has no Shift+Enter, so there Enter adds a line.
       if (event.key === "Enter" && !event.shiftKey && !touchScreen.matches) {
         event.preventDefault();
@@ -58,9 +61,11 @@ export class Composer {
 
   /** @param {string | undefined} conversationId */
   open(conversationId) {
-    this.#conversationId = conversationId;
-    this.#setDraft(sessionStorage.getItem(this.#draftSlot) ?? "");
+    this.#draft = new Draft(conversationId);
+    this.#showText();
     showTrouble(null);
+    this.#agent = this.#picker.open(this.#draft);
+    this.#agent.catch(showTrouble);
     // Its keyboard would cover the conversation.
     if (!touchScreen.matches) this.focus();
   }
@@ -69,69 +74,51 @@ export class Composer {
     field.focus();
   }
 
-  /** @param {boolean} running */
+  /** @param {{runId: string, isOwn: boolean} | undefined} running the run that Stop stops */
   setRunning(running) {
+    if (running?.runId === this.#running?.runId) return;
+    if (running) stopGuard.hold();
+    else if (this.#wasStopped) sendGuard.hold();
     if (!running && document.activeElement === stopButton) this.focus();
-    [sendButton.hidden, stopButton.hidden] = [running, !running];
+    [this.#running, this.#wasStopped] = [running, false];
+    [sendButton.hidden, stopButton.hidden] = [Boolean(running), !running];
   }
 
-  async loadAgents() {
-    const { items } = await listAgents();
-    fill(agentChoice, ...items.map(({ name, description }) => el("option", { value: name, title: description }, name)));
-    const preferred = [localStorage.getItem("errand.agent"), "default", items[0]?.name];
-    agentChoice.value = preferred.find((name) => items.some((agent) => agent.name === name)) ?? "";
-    agentChoice.hidden = items.length < 2;
-    agentChoice.onchange = () => {
-      localStorage.setItem("errand.agent", agentChoice.value);
-      this.#suggest(items[agentChoice.selectedIndex]);
-    };
-    this.#suggest(items[agentChoice.selectedIndex]);
-  }
-
-  /** @param {Agent | undefined} agent */
-  #suggest(agent) {
-    const choose = (/** @type {string} */ text) => {
-      this.#setDraft(text);
-      this.focus();
-    };
-    const offered = SUGGESTIONS.filter(([tool]) => agent?.tools.includes(tool)).slice(0, 4);
-    fill(byId("suggestions", HTMLElement), ...offered.map(([, text]) => button({}, () => choose(text), text)));
-  }
-
-  get #draftSlot() {
-    return `errand.draft:${this.#conversationId ?? ""}`;
+  #stop() {
+    // While a message is on its way, the run to stop is not known yet.
+    if (!this.#running || field.readOnly) return;
+    this.#wasStopped = true;
+    cancelRun(this.#running.runId).catch(showTrouble);
   }
 
   /** @param {string} text */
-  #setDraft(text) {
-    field.value = text;
+  #setText(text) {
+    this.#draft.update({ text });
+    this.#showText();
+  }
+
+  #showText() {
+    field.value = this.#draft.text;
     field.style.height = "auto";
     field.style.height = `${field.scrollHeight}px`;
-    sendButton.disabled = !text.trim();
-    sessionStorage.setItem(this.#draftSlot, text);
+    sendButton.disabled = !field.value.trim();
   }
 
   async #send() {
     if (sendButton.disabled || sendButton.hidden || field.readOnly) return;
-    const fields = {
-      user_input: field.value,
-      conversation_id: this.#conversationId,
-      agent: agentChoice.value || undefined,
-    };
-    const [request, slot] = [JSON.stringify(fields), this.#draftSlot];
-    // `randomUUID` is missing on plain HTTP.
-    if (request !== this.#unconfirmed.request)
-      this.#unconfirmed = { request, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    const draft = this.#draft;
     field.readOnly = true;
     showTrouble(null);
     try {
-      const run = await startRun(fields, this.#unconfirmed.key);
-      this.#unconfirmed.request = "";
-      sessionStorage.removeItem(slot);
-      // Another conversation may have been opened meanwhile.
-      if (slot !== this.#draftSlot) return;
-      this.#setDraft("");
-      this.#onStarted(run);
+      const agent = draft.agent ?? (await this.#agent.catch(() => this.#picker.open(draft)));
+      const run = await draft.send(agent);
+      const isOpen = draft.conversationId === this.#draft.conversationId;
+      if (isOpen) {
+        this.#draft.discard();
+        this.#agent = Promise.resolve(run.agent);
+        this.#showText();
+      }
+      this.#onStarted(run, isOpen);
     } catch (error) {
       showTrouble(error);
     } finally {

@@ -13,12 +13,27 @@ const EVENTS = [
   "step_finished",
   "tool_call",
   "approval_required",
+  "approval_decided",
   "tool_result",
   "provider_failed",
   "token",
   "answer_reset",
   "run_finished",
 ];
+
+/**
+ * A JavaScript number holds only about 16 digits, so the numbers in a call's arguments are kept as they were written.
+ * @param {string} data
+ * @returns {Update}
+ */
+function parseUpdate(data) {
+  /** @type {(name: string, value: unknown, context?: any) => unknown} */
+  const asWritten = (_, value, context) =>
+    typeof value === "number" ? /** @type {any} */ (JSON).rawJSON(context.source) : value;
+  const update = JSON.parse(data);
+  if (update.arguments) update.arguments = JSON.parse(data, asWritten).arguments;
+  return update;
+}
 
 /**
  * `EventSource` gives up for good on a proxy's 502 or an expired token, so reconnecting is done here.
@@ -49,7 +64,7 @@ export async function follow(run, signal, { onUpdate, onConnection }) {
         source.addEventListener(name, (event) => {
           [after, failures, finished] = [event.lastEventId, 0, name === "run_finished"];
           if (finished) close();
-          onUpdate(JSON.parse(event.data));
+          onUpdate(parseUpdate(event.data));
         });
       }
     });

@@ -55,7 +55,10 @@ export class PlanView {
 class StepView {
   status = "pending";
   attempt = 1;
+  /** Whether one of its calls has an unknown outcome. */
+  isInDoubt = false;
   #state = el("span", { class: "state" });
+  #doubt = el("span", { class: "state" });
 
   /**
    * @param {Step} step
@@ -64,7 +67,7 @@ class StepView {
   constructor(step, onChosen) {
     this.step = step;
     const label = el("span", { class: "label", dir: "auto" }, el("b", {}, `${step.id}`), " ", step.description);
-    this.node = button({ class: "step", "aria-expanded": "false" }, onChosen, label, this.#state);
+    this.node = button({ class: "step", "aria-expanded": "false" }, onChosen, label, this.#state, this.#doubt);
     this.detail = el(
       "div",
       { class: "step-detail", hidden: "" },
@@ -77,8 +80,12 @@ class StepView {
 
   /** @param {string} status */
   show(status) {
-    this.status = this.node.dataset.status = status;
+    this.status = status;
+    // "Failed" would say that nothing happened.
+    const shown = this.isInDoubt && status === "failed" ? "interrupted" : status;
+    this.node.dataset.status = shown;
     const remark = this.attempt > 1 ? `try ${this.attempt}` : this.step.tool;
-    fill(this.#state, badge(status), remark && el("code", {}, remark));
+    fill(this.#state, badge(shown), remark && el("code", {}, remark));
+    fill(this.#doubt, this.isInDoubt && shown !== "interrupted" && badge("interrupted"));
   }
 }

@@ -2,12 +2,22 @@
 
 import { hasStatus, listMessages, readConversation, readRun } from "./api.js";
 import { button, el, fill } from "./dom.js";
-import { Turn, messageView } from "./turn.js";
+import { userSlot } from "./key.js";
+import { Turn, isOver, messageView } from "./turn.js";
 import { failure, notice } from "./widgets.js";
 
 /** @import { Conversation, Run } from "./types.js" */
 
 const PAGE_MESSAGES = 30;
+
+/** @param {string} conversationId */
+const ownRunSlot = (conversationId) => userSlot(`run:${conversationId}`);
+
+/**
+ * Notes that this tab started the run, so that Stop means this one even after a reload.
+ * @param {Run} run
+ */
+export const markAsOwn = (run) => sessionStorage.setItem(ownRunSlot(run.conversation_id), run.run_id);
 
 export class Thread {
   #earlier = el("div", { class: "earlier" });
@@ -34,22 +44,16 @@ export class Thread {
     this.#onChange = onChange;
   }
 
-  get runningTurn() {
-    return [...this.#turns.values()].find((turn) => !turn.isOver);
+  /** The run that Stop stops: the one that this tab started, or else the one that it is watching. */
+  get running() {
+    const own = sessionStorage.getItem(ownRunSlot(this.id));
+    if (own && !this.#turns.get(own)?.isOver) return { runId: own, isOwn: true };
+    const turn = [...this.#turns.values()].find((turn) => !turn.isOver);
+    return turn && { runId: turn.run.run_id, isOwn: false };
   }
 
   close() {
     this.#closer.abort();
-  }
-
-  /**
-   * A queued run has no message yet, so catching up may not bring it.
-   * @param {Run} run one that was just started here
-   */
-  async add(run) {
-    await this.refresh();
-    if (!this.#turns.has(run.run_id)) this.#entries.append(this.#turnOf(run).element);
-    this.#onChange();
   }
 
   /** Catches up with what was said since the last look, here or by another client. */
@@ -64,8 +68,22 @@ export class Thread {
         this.#entries.append(...(await this.#entriesFor(this.#end, next)));
         this.#end = next;
       }
+      await this.#showOwnRun();
       if (isFirstLook) [...this.#turns.values()].at(-1)?.watch();
     });
+  }
+
+  /** A queued run has no message yet, so catching up does not bring it. */
+  async #showOwnRun() {
+    const slot = ownRunSlot(this.id);
+    const own = sessionStorage.getItem(slot);
+    if (!own) return;
+    if (!this.#turns.has(own)) {
+      const run = await readRun(own).catch((error) => (hasStatus(error, 404) ? undefined : Promise.reject(error)));
+      if (run && !isOver(run)) this.#entries.append(this.#turnOf(run).element);
+    }
+    const isGoing = this.#turns.get(own)?.isOver === false;
+    if (!isGoing && sessionStorage.getItem(slot) === own) sessionStorage.removeItem(slot);
   }
 
   #loadEarlier() {
@@ -107,6 +125,7 @@ export class Thread {
   #showMissing() {
     [this.conversation, this.#first, this.#end] = [undefined, 0, 0];
     this.#turns.clear();
+    sessionStorage.removeItem(ownRunSlot(this.id));
     fill(this.#entries);
     fill(this.#trouble, notice("idle", "There is no such conversation. It may have been erased."));
   }

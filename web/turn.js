@@ -1,7 +1,7 @@
 // One run on the page: the request, the work, approvals, plots, the answer and what it cost.
 
-import { readRun } from "./api.js";
-import { approvalView, plotView } from "./calls.js";
+import { Approvals } from "./approvals.js";
+import { plotView } from "./calls.js";
 import { el, fill } from "./dom.js";
 import { follow } from "./follow.js";
 import { icon } from "./icons.js";
@@ -20,6 +20,9 @@ const CUT_SHORT = {
   refusal: "The model declined to answer.",
 };
 
+/** @param {Run} run */
+export const isOver = ({ status }) => ["completed", "failed", "cancelled"].includes(status);
+
 /** @param {Pick<Message, "role" | "content">} message */
 export function messageView({ role, content }) {
   return role === "user" ? el("p", { class: "request", dir: "auto" }, content) : new MarkdownView(content).element;
@@ -29,11 +32,9 @@ export class Turn {
   #work = new WorkView();
   #plots = el("div", { class: "plots" });
   #answer = new MarkdownView();
-  #approvals = el("div", { class: "approvals" });
+  #approvals;
   #progress = el("div", { class: "progress", role: "status" });
   #ending = el("div", { class: "ending" });
-  /** @type {Map<string, HTMLElement>} */
-  #awaiting = new Map();
   #isFollowed = false;
   #isConnected = true;
   #signal;
@@ -45,12 +46,18 @@ export class Turn {
   constructor(run, signal) {
     this.run = run;
     this.#signal = signal;
+    this.#approvals = new Approvals(run.run_id, (call_id, approve) => {
+      if (this.isOver) return;
+      this.#work.apply({ type: "approval_decided", call_id, approve });
+      this.#apply({ type: "approval_decided", call_id, approve });
+    });
     const request = messageView({ role: "user", content: run.user_input });
     const reply = [
+      el("p", { class: "speaker", "data-agent": run.agent }, run.agent),
       this.#work.element,
       this.#plots,
       this.#answer.element,
-      this.#approvals,
+      ...this.#approvals.elements,
       this.#progress,
       this.#ending,
     ];
@@ -65,7 +72,7 @@ export class Turn {
   }
 
   get isOver() {
-    return ["completed", "failed", "cancelled"].includes(this.run.status);
+    return isOver(this.run);
   }
 
   /** Unfolds the work and follows the events. Resolves, for the first caller, when they end. */
@@ -101,36 +108,20 @@ export class Turn {
         this.#answer.set("");
         break;
       case "approval_required":
-        this.#ask(update);
+        this.#approvals.ask(update);
+        break;
+      case "approval_decided":
+        this.#approvals.showDecision(update.call_id, update.approve);
         break;
       case "tool_result":
-        this.#withdraw(update.call_id);
+        this.#approvals.finish(update.call_id);
         this.#showPlots(update);
         break;
       case "run_finished":
         this.run = update.run;
-        fill(this.#approvals);
+        this.#approvals.clear();
         this.#showEnding();
     }
-    this.#showProgress();
-  }
-
-  /** @param {ToolCall} call */
-  async #ask(call) {
-    const onDecided = () => {
-      this.#withdraw(call.call_id);
-      this.#work.showCall({ ...call, status: "pending" });
-    };
-    this.#awaiting.set(call.call_id, this.#approvals.appendChild(approvalView(this.run.run_id, call, onDecided)));
-    // A decision is no event, so after a reload only the run tells whether this one was already made.
-    const run = await readRun(this.run.run_id).catch(() => null);
-    if (run?.tool_calls.some((it) => it.call_id === call.call_id && it.status === "pending")) onDecided();
-  }
-
-  /** @param {string} callId */
-  #withdraw(callId) {
-    this.#awaiting.get(callId)?.remove();
-    this.#awaiting.delete(callId);
     this.#showProgress();
   }
 
@@ -148,7 +139,7 @@ export class Turn {
   #activity() {
     if (this.isOver) return ["", ""];
     if (!this.#isConnected) return ["spinner", "Connection lost. The run goes on; reconnecting…"];
-    if (this.#awaiting.size > 0) return ["shield", "Waiting for your approval"];
+    if (this.#approvals.isWaiting) return ["shield", "Waiting for your approval"];
     if (this.run.status === "queued") return ["spinner", "Waiting for an earlier run…"];
     return ["spinner", this.#answer.text ? "Writing…" : "Working…"];
   }

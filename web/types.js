@@ -4,6 +4,7 @@
  * @typedef {object} Run
  * @property {string} run_id
  * @property {string} conversation_id
+ * @property {string} agent
  * @property {string} user_input
  * @property {"queued" | "running" | "awaiting_approval" | "completed" | "failed" | "cancelled"} status
  * @property {string | null} stop_reason
@@ -17,6 +18,8 @@
  * @property {number} elapsed_ms
  * @property {string} events_url
  */
+
+/** @typedef {{user_input: string, conversation_id?: string, agent?: string, timezone?: string}} StartRequest */
 
 /** @typedef {{goal: string, summary: string, steps: Step[]}} Plan */
 
@@ -43,10 +46,11 @@
  * @property {string} call_id
  * @property {number | null} step_id
  * @property {string} tool
- * @property {Record<string, unknown>} arguments
+ * @property {Record<string, unknown>} arguments its numbers are `JSON.rawJSON` values
  * @property {string} status
  * @property {string | null} output
  * @property {{artifact_id: string}[]} artifacts
+ * @property {boolean} may_have_happened an earlier call like it has an unknown outcome
  */
 
 /**
@@ -58,6 +62,7 @@
  *   | {type: "reflection", step_id: number | null} & Review
  *   | {type: "step_finished", step_id: number, status: string, result: string | null}
  *   | {type: "tool_call" | "approval_required" | "tool_result"} & ToolCall
+ *   | {type: "approval_decided", call_id: string, approve: boolean}
  *   | {type: "provider_failed", provider: string, kind: string}
  *   | {type: "run_finished", run: Run}} Update
  */

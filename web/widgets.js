@@ -5,19 +5,20 @@ import { icon } from "./icons.js";
 
 /**
  * The tone and icon for each status of a step, call, review or provider. Any other is a fault.
- * @type {Record<string, [tone: string, icon: string]>}
+ * @type {Record<string, [tone: string, icon: string, label?: string]>}
  */
 const LOOKS = {
   pending: ["idle", "ring"],
   untried: ["idle", "ring"],
   skipped: ["idle", "skip"],
   stopped: ["idle", "skip"],
+  not_run: ["idle", "skip"],
   denied: ["idle", "skip"],
   running: ["busy", "spinner"],
   awaiting_approval: ["warn", "shield"],
   revise: ["warn", "alert"],
   failing: ["warn", "alert"],
-  interrupted: ["warn", "alert"],
+  interrupted: ["warn", "alert", "may have happened"],
   completed: ["good", "done"],
   ok: ["good", "done"],
   pass: ["good", "done"],
@@ -35,8 +36,8 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 
 /** @param {string} status */
 export function badge(status) {
-  const [tone, picture] = LOOKS[status] ?? ["bad", "alert"];
-  return el("span", { class: "badge", "data-tone": tone }, icon(picture), inWords(status));
+  const [tone, picture, label = inWords(status)] = LOOKS[status] ?? ["bad", "alert"];
+  return el("span", { class: "badge", "data-tone": tone }, icon(picture), label);
 }
 
 /**

@@ -58,7 +58,11 @@ export class WorkView {
       case "tool_call":
       case "approval_required":
       case "tool_result":
-        return this.showCall(update);
+        return this.#showCall(update);
+      case "approval_decided": {
+        const call = this.#unfinished.get(update.call_id);
+        return call && this.#showCall({ ...call, status: update.approve ? "pending" : "denied" });
+      }
       case "run_finished":
         for (const id of this.#unfinished.keys()) this.#calls.get(id)?.show("stopped");
         this.#unfinished.clear();
@@ -67,7 +71,7 @@ export class WorkView {
   }
 
   /** @param {ToolCall} call */
-  showCall(call) {
+  #showCall(call) {
     const { call_id, step_id, output } = call;
     let view = this.#calls.get(call_id);
     if (view && !this.#unfinished.has(call_id)) return;
@@ -75,12 +79,20 @@ export class WorkView {
       this.#calls.set(call_id, (view = new CallView(call)));
       this.add(view.element, step_id);
     }
-    view.show(call.status === "pending" ? "running" : call.status, output);
+    // A run that ends before a call is approved reports it as interrupted too.
+    const neverRan = call.status === "interrupted" && this.#unfinished.get(call_id)?.status === "awaiting_approval";
+    const status = neverRan ? "not_run" : call.status === "pending" ? "running" : call.status;
+    view.show(status, output);
     if (output === null) this.#unfinished.set(call_id, call);
     else this.#unfinished.delete(call_id);
 
-    const waits = [...this.#unfinished.values()].some((it) => it.step_id === step_id && it.status !== "pending");
-    if (step_id !== null) this.#plan?.setStatus(step_id, waits ? "awaiting_approval" : "running");
+    const step = step_id === null ? undefined : this.#plan?.steps.get(step_id);
+    if (!step) return;
+    step.isInDoubt ||= status === "interrupted";
+    const waits = [...this.#unfinished.values()].some(
+      (it) => it.step_id === step_id && it.status === "awaiting_approval",
+    );
+    this.#plan?.setStatus(step.step.id, waits ? "awaiting_approval" : "running");
   }
 
   /**

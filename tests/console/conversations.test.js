@@ -135,3 +135,27 @@ test("on a phone the conversations are in a drawer, and the chosen theme is kept
   await page.reload();
   assert.notEqual(await background(), light);
 });
+
+test("the prompt to erase names its conversation, and it and the memory close on navigation", async (t) => {
+  const { page, press, see, errand } = await openConsole(t, chat);
+  for (const user_input of ["Apples", "Bananas"]) await errand.api("agent/call_agent", { user_input });
+  await page.reload();
+  const open = async (name) => {
+    await page.getByRole("link", { name }).click();
+    await page.getByRole("heading", { name, level: 1 }).waitFor();
+  };
+  await open("Apples");
+  for (const name of ["Erase this conversation", "Memory"]) {
+    await open("Bananas");
+    await press(name);
+    await see(name === "Memory" ? "Summary" : "Erase “Bananas”?");
+    await page.goBack();
+    await page.getByRole("dialog").waitFor({ state: "hidden" });
+  }
+  await open("Bananas");
+  await press("Erase this conversation");
+  await press("Erase");
+  await see("What needs doing?");
+  const titles = (await errand.api("conversations")).items.map(({ title }) => title);
+  assert.deepEqual(titles, ["Apples"]);
+});

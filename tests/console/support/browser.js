@@ -32,28 +32,45 @@ export async function openConsole(t, script, { env = {}, config = "", device = {
   const errand = await startErrand(t, { ...provider, ...env }, config);
   const proxy = await reverseProxy(t, () => errand.url);
 
-  const page = await context.newPage();
   const faults = [];
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on(
-    "console",
-    (message) => /Content.Security.Policy|Trusted/i.test(message.text()) && faults.push(message.text()),
-  );
   t.after(() => assert.deepEqual(faults, []));
-  await page.goto(proxy.url);
+  const openTab = async (url = proxy.url) => {
+    const page = await context.newPage();
+    page.on("pageerror", (error) => faults.push(error.stack));
+    page.on(
+      "console",
+      (message) => /Content.Security.Policy|Trusted/i.test(message.text()) && faults.push(message.text()),
+    );
+    await page.goto(url);
+    return controls(page);
+  };
+  return { ...(await openTab()), model, errand, proxy, openTab };
+}
 
+/** The middle of an element, for presses that do not wait for it to be ready, as a person's do not. */
+export async function middleOf(locator) {
+  const { x, y, width, height } = await locator.boundingBox();
+  return [x + width / 2, y + height / 2];
+}
+
+function controls(page) {
   return {
     page,
-    model,
-    errand,
-    proxy,
+    field: page.getByRole("textbox", { name: "Message" }),
+    /** The first button of that name, once it takes a press. */
+    async ready(name) {
+      const button = page.getByRole("button", { name, exact: true }).first();
+      await button.click({ trial: true });
+      return button;
+    },
     see: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),
     press: (name) => page.getByRole("button", { name, exact: typeof name === "string" }).click(),
     async send(text) {
       await page.getByRole("textbox", { name: "Message" }).fill(text);
       await page.getByRole("button", { name: "Send" }).click();
     },
-    async signIn(key) {
+    async signIn(key, { remember = false } = {}) {
+      await page.getByLabel("Remember on this device").setChecked(remember);
       await page.getByLabel("API key").fill(key);
       await Promise.all([page.waitForEvent("load"), page.getByRole("button", { name: "Continue" }).click()]);
     },

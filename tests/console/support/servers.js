@@ -30,8 +30,14 @@ export function gate() {
   return Object.assign(new Promise((resolve) => (open = resolve)), { open });
 }
 
-export const calls = (name, args) => ({
-  tool_calls: [{ index: 0, id: "c0", type: "function", function: { name, arguments: JSON.stringify(args) } }],
+/** One call of the tool for each set of arguments, which may be JSON text. */
+export const calls = (name, ...sets) => ({
+  tool_calls: sets.map((args, index) => ({
+    index,
+    id: `c${index}`,
+    type: "function",
+    function: { name, arguments: typeof args === "string" ? args : JSON.stringify(args) },
+  })),
 });
 
 export const CUT_OFF = Symbol("the stream breaks");
@@ -42,7 +48,12 @@ export async function scriptedModel(t, script) {
   const { url } = await listen(t, async (request, response) => {
     const { messages, response_format } = JSON.parse(await text(request));
     const last = messages.at(-1);
-    asked.push({ last: last.content, hasResults: last.role === "tool", schema: response_format?.json_schema?.name });
+    asked.push({
+      system: messages[0].content,
+      last: last.content,
+      hasResults: last.role === "tool",
+      schema: response_format?.json_schema?.name,
+    });
     const parts = script(asked.at(-1));
     if (typeof parts === "number") return response.writeHead(parts).end("{}");
 
