@@ -24,6 +24,33 @@ async fn a_fraction_reaches_the_next_step_exactly() {
 }
 
 #[tokio::test]
+async fn what_only_looks_like_arithmetic_gives_what_was_meant_or_says_how_to_write_it() {
+    let model = obedient_model().await;
+    let errand = Errand::with(&model).await;
+    let calculate = async |expression: &str| errand.use_tool("calculator", json!({"expression": expression})).await;
+    for (expression, result) in [
+        ("2027-12-25 - 2027-01-04", "355 days"),
+        ("2027-01-04 + 6 weeks", "2027-02-15"),
+        ("round(45,500/125)", "364"),
+        ("5 MWatts to W", "5000000 W"),
+        ("2000 Calories to kJ", "8368 kJ"),
+        ("$50K * 12", "600000"),
+        ("$2B / 4", "500000000"),
+    ] {
+        assert_eq!(calculate(expression).await.expect("ok"), result, "{expression}");
+    }
+    for (expression, advice) in [
+        ("12/25/2027 - 01/04/2027", "YYYY-MM-DD"),
+        ("sum($1,200,$3,450)", "sum(1200, 3.5)"),
+        ("20%(150+50)", "a% * b"),
+        ("1/2 million", "(a/b) million"),
+        ("17:45 - 10:30", "10 h + 30 min"),
+    ] {
+        calculate(expression).await.fails_with(advice);
+    }
+}
+
+#[tokio::test]
 async fn the_clock_needs_no_arguments() {
     let model = obedient_model().await;
     let before = jiff::Timestamp::now().as_second();

@@ -1,13 +1,21 @@
-//! Splits an expression into tokens, and settles what each comma and `%` means.
+//! Splits an expression into tokens, and settles what each `%` means.
 
+use jiff::civil::Date;
 use num_bigint::BigInt;
 use num_rational::BigRational;
 
-use super::{Outcome, functions, number::Number};
+use super::{
+    MAX_DEPTH, Outcome,
+    commas::Bracket,
+    dates,
+    number::Number,
+    scales::{self, CURRENCIES},
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Token<'a> {
     Number(Number),
+    Date(Date),
     Word(&'a str),
     /// One of `+ - * / // mod ^ ! % ( ) , √`, however it was written.
     Sign(&'static str),
@@ -16,19 +24,19 @@ pub enum Token<'a> {
 /// Longer spellings come first.
 #[rustfmt::skip]
 const SIGNS: &[(&str, &str)] = &[
-    ("**", "^"), ("//", "//"), ("^", "^"), ("+", "+"), ("-", "-"), ("−", "-"), ("–", "-"), ("*", "*"), ("×", "*"),
+    ("**", "^"), ("//", "//"), ("^", "^"), ("+", "+"), ("-", "-"), ("*", "*"), ("×", "*"),
     ("·", "*"), ("⋅", "*"), ("/", "/"), ("÷", "/"), ("!", "!"), ("(", "("), ("[", "("), (")", ")"), ("]", ")"),
     (",", ","), ("√", "√"),
 ];
 const SUPERSCRIPTS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹";
-const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
+const TIME_HELP: &str = "times of day are not understood: write `10:30` as `(10 h + 30 min)`, and a ratio with `/`";
 
 pub fn tokens(expression: &str) -> Outcome<Vec<Token<'_>>> {
     if CURRENCIES.iter().filter(|sign| expression.contains(**sign)).count() > 1 {
         return Err("the calculator knows no exchange rates: use one currency".into());
     }
     let rest = expression.trim_end_matches(|c: char| c.is_whitespace() || matches!(c, '=' | '?'));
-    let mut lexer = Lexer { rest, tokens: Vec::new(), in_list: Vec::new(), spaced_commas: rest.contains(", ") };
+    let mut lexer = Lexer { rest, tokens: Vec::new(), brackets: Vec::new(), has_money: rest.contains(CURRENCIES) };
     while lexer.step()? {}
     Ok(lexer.tokens)
 }
@@ -36,29 +44,33 @@ pub fn tokens(expression: &str) -> Outcome<Vec<Token<'_>>> {
 struct Lexer<'a> {
     rest: &'a str,
     tokens: Vec<Token<'a>>,
-    /// For each open bracket, whether commas separate arguments there.
-    in_list: Vec<bool>,
-    spaced_commas: bool,
+    brackets: Vec<Bracket<'a>>,
+    has_money: bool,
 }
 
 impl<'a> Lexer<'a> {
     fn step(&mut self) -> Outcome<bool> {
-        let spaced = !self.take_while(char::is_whitespace).is_empty();
+        let skipped = self.take_while(|c| c.is_whitespace() || CURRENCIES.contains(&c));
         let Some(first) = self.rest.chars().next() else { return Ok(false) };
-        let token = if first.is_ascii_digit() || first == '.' {
-            Token::Number(self.number()?)
+        let token = if let Some((date, rest)) = dates::split_off(self.rest) {
+            self.rest = rest;
+            Token::Date(date)
+        } else if first.is_ascii_digit() || first == '.' {
+            let number = self.number()?;
+            self.refuse_look_alikes(&number, !skipped.is_empty())?;
+            Token::Number(self.scaled(number, skipped.contains(CURRENCIES))?)
         } else if first.is_alphabetic() || first == '°' {
             self.word()
         } else if self.skip("%") {
-            self.percent_or_modulo(spaced)?
+            self.percent_or_modulo(!skipped.is_empty())?
         } else if first == '⁻' || SUPERSCRIPTS.contains(first) {
             self.tokens.push(Token::Sign("^"));
             Token::Number(self.superscript()?)
-        } else if !self.take_while(|c| CURRENCIES.contains(&c)).is_empty() {
-            return Ok(true);
         } else if let Some((_, sign)) = SIGNS.iter().find(|(spelling, _)| self.skip(spelling)) {
-            self.track_brackets(sign, first);
+            self.track_brackets(sign)?;
             Token::Sign(sign)
+        } else if first == ':' {
+            return Err(TIME_HELP.into());
         } else {
             return Err(format!("{first:?} is not understood: send one arithmetic expression, without variables"));
         };
@@ -66,13 +78,46 @@ impl<'a> Lexer<'a> {
         Ok(true)
     }
 
-    fn track_brackets(&mut self, sign: &str, written: char) {
-        if sign == "(" {
-            let list = matches!(self.tokens.last(), Some(Token::Word(name)) if functions::takes_several(name));
-            self.in_list.push(list || written == '[');
-        } else if sign == ")" {
-            self.in_list.pop();
+    fn track_brackets(&mut self, sign: &str) -> Outcome<()> {
+        match (sign, self.tokens.last(), self.brackets.last_mut()) {
+            ("(", Some(Token::Word(name)), _) => self.brackets.push(Bracket::after_word(name, self.rest)),
+            ("(", Some(Token::Sign("(")), Some(outer)) => {
+                let inner = outer.nested(self.rest);
+                self.brackets.push(inner);
+            }
+            ("(", ..) => self.brackets.push(Bracket::after_word("", self.rest)),
+            (",", _, Some(bracket)) => bracket.add_separator(self.rest),
+            (")", ..) => self.brackets.pop().map_or(Ok(()), |bracket| bracket.close(self.rest, self.has_money))?,
+            _ => {}
         }
+        if self.brackets.len() > MAX_DEPTH { Err(super::too_deep()) } else { Ok(()) }
+    }
+
+    /// Refuses a number that has just been read if, with what is around it, it more likely is something else.
+    fn refuse_look_alikes(&self, number: &Number, spaced: bool) -> Outcome<()> {
+        let next = self.rest.trim_start();
+        let word = next.split(|c: char| !c.is_alphabetic()).next().unwrap_or(next);
+        // `pm` is also the picometre.
+        if ["am", "pm"].iter().any(|half| half.eq_ignore_ascii_case(word)) && is_below(number, 13) {
+            return Err(TIME_HELP.into());
+        }
+        let is_scaled = scales::of_word(word).is_some() || word == "percent" || self.rest.starts_with('%');
+        if let [.., Token::Number(above), Token::Sign("/")] = &self.tokens[..]
+            && is_scaled
+            && is_below(above, 100)
+            && number.integer().is_some()
+            && (!spaced || (above.minus(number)?.is_negative() && is_below(number, 101)))
+        {
+            let scale = if word.is_empty() { "%" } else { word };
+            return Err(format!("`a/b {scale}` is ambiguous: write `(a/b) {scale}` or `a/(b {scale})`"));
+        }
+        Ok(())
+    }
+
+    fn scaled(&mut self, number: Number, is_price: bool) -> Outcome<Number> {
+        let Some((power, rest)) = scales::split_off(self.rest, is_price, self.has_money)? else { return Ok(number) };
+        self.rest = rest;
+        number.times_ten_to(power)
     }
 
     fn word(&mut self) -> Token<'a> {
@@ -93,12 +138,17 @@ impl<'a> Lexer<'a> {
 
     fn percent_or_modulo(&self, spaced: bool) -> Outcome<Token<'a>> {
         let next = self.rest.trim_start();
-        let is_modulo = match next.strip_prefix(['-', '−']) {
+        let is_modulo = match next.strip_prefix('-') {
             Some(operand) if operand.starts_with(' ') => false,
             Some(_) if spaced => true,
             Some(_) => return Err("`a%-b` is ambiguous: write `a mod -b` or `a% - b`".into()),
-            None if ["of ", "x ", "to "].iter().any(|word| next.starts_with(word)) => false,
-            None => next.starts_with(|c: char| c.is_alphanumeric() || matches!(c, '(' | '.' | '√')),
+            None if ["of ", "x ", "times ", "to "].iter().any(|word| next.starts_with(word)) => false,
+            None if !next.starts_with(|c: char| c.is_alphanumeric() || matches!(c, '(' | '[' | '.' | '√')) => false,
+            // A remainder is written `17 % 5`, `17%5` or `(a+b)%(c+d)`.
+            None if spaced && next.len() < self.rest.len() => true,
+            None if self.rest.starts_with(|c: char| c.is_ascii_digit()) => true,
+            None if self.tokens.last() == Some(&Token::Sign(")")) => true,
+            None => return Err("`a% b` is ambiguous: write `a% * b` or `a mod b`".into()),
         };
         Ok(Token::Sign(if is_modulo { "mod" } else { "%" }))
     }
@@ -116,7 +166,10 @@ impl<'a> Lexer<'a> {
                 return integer(self.take_while(|c| c.is_ascii_alphanumeric() || c == '_'), radix).map(Number::from);
             }
         }
-        let whole = self.whole_part()?;
+        let whole = self.whole_part();
+        if whole.len() > 1 && whole.starts_with('0') {
+            return Err(self.leading_zero());
+        }
         let decimals = if self.skip(".") { self.take_while(|c| c.is_ascii_digit()) } else { "" };
         let digits = integer(&(whole + decimals), 10)?;
         let number = Number::from(match decimals.len() {
@@ -130,29 +183,35 @@ impl<'a> Lexer<'a> {
     }
 
     /// The digits before the point, joined across thousands separators.
-    fn whole_part(&mut self) -> Outcome<String> {
+    fn whole_part(&mut self) -> String {
         let mut digits = self.take_while(|c| c.is_ascii_digit() || c == '_').to_owned();
         if digits.len() > 3 || digits.is_empty() || digits.starts_with('0') {
-            return Ok(digits);
+            return digits;
         }
         while let Some(after) = self.rest.strip_prefix(',')
             && after.bytes().take_while(u8::is_ascii_digit).count() == 3
+            && self.brackets.last_mut().is_none_or(Bracket::groups_thousands)
         {
-            if self.in_list.last() == Some(&true) {
-                if self.spaced_commas || after.starts_with('0') {
-                    return Err("a comma here is ambiguous: leave thousands separators out of arguments".into());
-                }
-                break;
-            }
             digits += &after[..3];
             self.rest = &after[3..];
         }
-        Ok(digits)
+        digits
+    }
+
+    /// A number such as `04` is a piece of something longer.
+    fn leading_zero(&self) -> String {
+        match self.tokens.last() {
+            Some(Token::Sign(",")) => {
+                "a comma here is ambiguous: write numbers without separators, as in 1000.05".into()
+            }
+            _ if self.rest.starts_with(':') => TIME_HELP.into(),
+            _ => format!("a number has no leading zero, and {}", dates::HELP),
+        }
     }
 
     fn exponent(&mut self) -> Option<&'a str> {
         let signed = self.rest.strip_prefix(['e', 'E'])?;
-        let digits = signed.strip_prefix(['+', '-', '−']).unwrap_or(signed);
+        let digits = signed.strip_prefix(['+', '-']).unwrap_or(signed);
         let after = digits.trim_start_matches(|c: char| c.is_ascii_digit());
         (after.len() < digits.len()).then(|| {
             self.rest = after;
@@ -169,6 +228,10 @@ impl<'a> Lexer<'a> {
         self.rest = rest;
         taken
     }
+}
+
+fn is_below(number: &Number, limit: i64) -> bool {
+    number.minus(&limit.into()).is_ok_and(|difference| difference.is_negative())
 }
 
 fn integer(digits: &str, radix: u32) -> Outcome<BigInt> {

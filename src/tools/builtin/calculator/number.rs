@@ -130,6 +130,10 @@ impl Number {
         }
     }
 
+    pub fn times_ten_to(&self, power: i64) -> Outcome<Self> {
+        self.times(&Self::from(10).power(&power.into())?)
+    }
+
     pub fn over(&self, other: &Self) -> Outcome<Self> {
         match (self, other) {
             _ if other.is(0) => Err(BY_ZERO.into()),

@@ -5,7 +5,7 @@ use num_traits::ToPrimitive;
 use super::{
     Outcome,
     number::Number,
-    units::{ANGLE, Dimension, NONE, Unit},
+    units::{ANGLE, Dimension, HINTS, NONE, Unit},
 };
 
 const MAX_UNIT_POWER: u32 = 24;
@@ -85,8 +85,8 @@ impl Quantity {
             return Ok(self.clone());
         }
         if self.dimension() != target.dimension() {
-            let hint =
-                if self.dimension()[8] == target.dimension()[8] { "" } else { " (months and years vary: use days)" };
+            let differs = |(base, _): &&(usize, &str)| self.dimension()[*base] != target.dimension()[*base];
+            let hint = HINTS.iter().find(differs).map_or("", |(_, hint)| hint);
             return Err(format!("{} can't be converted to {}{hint}", self.label(), target.label()));
         }
         let absolute = self.offset().map_or(Ok(self.number.clone()), |offset| self.number.plus(offset))?;

@@ -61,7 +61,8 @@ fn units_convert_and_combine() {
         ("100 km / 2 hours", "50 km/hours"), ("30% of 8 miles", "2.4 miles"), ("5 in in cm", "12.7 cm"),
         ("-40 °C to °F", "-40 °F"), ("212 F in C", "100 C"), ("25 degrees Celsius to K", "298.15 K"),
         ("1 km / 2 m/s", "500 s"), ("1 GiB to MB", "1073.741824 MB"), ("1 km + 500 m", "1.5 km"),
-        ("1 km / 1 m", "1000"), ("2 kW * 3 h to kWh", "6 kWh"), ("sqrt(16 m^2)", "4 m"), ("1 gal to L", "3.785411784 L"),
+        ("1 km / 1 m", "1000"), ("2 kW * 3 h to kWh", "6 kWh"), ("sqrt(16 m^2)", "4 m"),
+        ("1 gal to L", "3.785411784 L"),
         ("72 km/h to m/s", "20 m/s"), ("3 years to months", "36 months"), ("1 GB / 100 Mbps", "80 s"),
     ]);
     assert_refuses("converted", &["1 kg + 1 m", "1 year to days", "20 °C * 2", "5 m + 3"]);
@@ -77,6 +78,87 @@ fn two_readings_get_a_message_instead_of_a_guess() {
         &["", "1 000", "5!!", "2x + 1", "1 << 3", "$5 + €5", "(-8)^(1/3)", "5 ft 11 in", "5 mb", "1.2.3"],
     );
     assert_refuses("zero", &["1/0", "5 % 0", "0^-1", "tan(pi/2)"]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn iso_dates_give_days_and_move_by_days() {
+    assert_gives(&[
+        ("2027-12-25 - 2027-01-04", "355 days"), ("2027-01-04-2027-01-05", "-1 day"),
+        ("2028-03-01 − 2028-02-28", "2 days"),
+        ("(2027-12-27 - 2027-01-04) / 7", "51"), ("2027-12-27 - 2027-01-04 to weeks", "51 weeks"),
+        ("2027-12-25 - 2027-01-04 + 1", "356"), ("abs(2027-01-04 - 2027-01-14) * $45", "450"),
+        ("2027-01-04 + 30 days", "2027-02-03"), ("2027-01-04 - 2 weeks + 1 day", "2026-12-22"),
+        ("2027-01-04+3*2 weeks", "2027-02-15"), ("(2027‑12‑25 – 2027‑01‑04) days", "355 days"),
+    ]);
+    assert_refuses("whole days", &["2027-01-04 + 30", "2027-01-31 + 1 month", "2027-01-04 + 36 h"]);
+    assert_refuses("9999", &["2027-01-04 + 10^30 days", "2027-01-04 - 800000 days"]);
+    assert_eq!(evaluate("2027-12-25 - 2027-01-04").unwrap().number.as_deref(), Some("355"));
+}
+
+#[test]
+#[rustfmt::skip]
+fn other_dates_and_times_are_not_taken_for_arithmetic() {
+    assert_refuses("YYYY-MM-DD", &[
+        "12/25/2027 - 01/04/2027", "25/12/2027", "25-12-2027 - 4-1-2027", "25.12.2027 - 4.1.2027", "2027/12/25 + 30",
+        "2027/1/4 + 30", "2027-1-4 + 30", "7/4/1776 - 1/1/1700",
+        "2027-1-4 - 2026-3-5", "12/25/27 - 11/14/27", "12-25-27 - 11-14-27", "2027-12 - 2026-11",
+        "12/2027 - 3/2025", "12/25 - 01/04", "2027-02-30 - 2027-01-04", "2027-25-12", "2027-12-25", "2027-12-25 * 2",
+        "2027-12-25 + 2027-01-04", "2027-12-25 - 2027-01-04 / 7", "Dec 25 - Jan 4", "2027-12-25 - today",
+        "12/25/2027-11/14/2027", "25-12-2027-14-11-2027", "2027-12-25 - 1/4/2027",
+    ]);
+    assert_refuses("10 h + 30 min", &["17:45 - 10:30", "09:30 + 1", "5pm - 2pm", "9 AM + 3 h", "2027-01-04T10:30"]);
+    assert_gives(&[
+        ("2027 - 12 - 25", "1990"), ("2027-1985", "42"), ("100-20-5", "75"), ("2000/4/5", "100"), ("30-10-15", "5"),
+        ("2000/10 + 2100/12", "375"), ("1/2 + 3/4", "1.25"), ("154 pm to nm", "0.154 nm"), ("1e-05 * 10", "0.0001"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_comma_in_a_call_is_read_only_where_it_has_one_reading() {
+    assert_refuses("ambiguous", &[
+        "sum($1,200,$3,450)", "sum(1,200,3,450)", "mean(12,500,13,750)", "max($1,200)", "sum(1,200+300)", "log(1,500)",
+        "min([1,200,950])", "max(1,5, 2,5)", "pow(1,500,2)", "sum(1,200, 3,450)", "max(1,050,2)",
+    ]);
+    assert_gives(&[
+        ("round(45,500/125)", "364"), ("round($1,234.567, 2)", "1234.57"), ("round(1,234.567,2)", "1234.57"),
+        ("sum(100,200,300)", "600"), ("max((100,200))", "200"), ("comb(101,100)", "101"), ("mod(2^10,100)", "24"),
+        ("sum(1,2,3)", "6"), ("sum(1200,345)", "1545"), ("max(2, sqrt(1,000,000))", "1000"),
+        ("mean(85, 100, 91)", "92"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn percentages_and_scales_apply_to_what_was_meant() {
+    assert_refuses("ambiguous", &[
+        "20%(150+50)", "20% (150+50)", "15% 80", "20%sqrt(4)", "1/2 million", "3 / 4 billion", "$3/2 Million",
+        "1/2% of 80", "50 / 25% of 200", "3 of 12", "50K * 12", "2B / 4", "1.5M * 2", "$50K + 20K", "$500 * 2m",
+        "₹5L * 2",
+        "$100 - (20%)",
+    ]);
+    assert_gives(&[
+        ("$50K * 12", "600000"), ("$2B / 4", "500000000"), ("£1.5m + £250k", "1750000"), ("$3 bn / $2MM", "1500"),
+        ("50K € * 2", "100000"), ("$1.2T / 300 million", "4000"), ("50k * 12", "600000"), ("(1/2) million", "500000"),
+        ("3 million / 2 million", "1.5"), ("17%5", "2"), ("20 % (3+4)", "6"), ("(2+9)%(3+4)", "4"), ("1/3 of 90", "30"),
+        ("20% times 50", "10"), ("500/5%", "10000"), ("300K to C", "26.85 C"), ("50 K * 2", "100 K"),
+        ("5m * 2", "10 m"),
+        ("$5 x 3", "15"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_case_of_a_unit_counts_where_it_changes_the_size() {
+    assert_gives(&[
+        ("5 MWatts to W", "5000000 W"), ("5 mWatts to W", "0.005 W"), ("2 MOhms to ohm", "2000000 ohm"),
+        ("2000 Calories to kJ", "8368 kJ"), ("1 kcal to cal", "1000 cal"), ("500 calories * 7", "3500 calories"),
+        ("5 Kilometers to METERS", "5000 METERS"), ("16 Mbits to MB", "2 MB"), ("3 Feet to in", "36 in"),
+    ]);
+    assert_refuses("no variables", &["70 kg * g"]);
+    assert_refuses("write kcal", &["2000 calories to kJ", "2000 CALORIES to kJ", "1 kJ + 5 cals"]);
+    assert_refuses("not understood", &["5 MWATTS to W", "5 MBps to Mbps", "5 mPas to Pa", "5 CAL to J"]);
 }
 
 #[test]
@@ -123,7 +205,29 @@ proptest! {
     }
 
     #[test]
-    fn any_text_gives_a_number_or_a_message(text in r"([0-9]{1,3}|[-+*/^%!(),. ²⁻√°é]|pi|e|km|in|to|max\(|ln\(){0,14}") {
+    fn a_date_plus_days_is_that_many_days_later(
+        year in 1900..2200, month in 1..=12, day in 1..=28, days in -99_999..99_999i32,
+    ) {
+        let start = format!("{year}-{month:02}-{day:02}");
+        let end = evaluate(&format!("{start} + {days} days")).unwrap().text;
+        prop_assert_eq!(evaluate(&format!("{end} - {start}")).unwrap().number, Some(days.to_string()));
+    }
+
+    #[test]
+    fn grouped_amounts_are_summed_or_refused(
+        amounts in prop::collection::vec((1..100i32, 0..1000i32), 1..5),
+        comma in prop::sample::select(vec![",", ", "]),
+    ) {
+        let written: Vec<_> = amounts.iter().map(|(thousands, rest)| format!("{thousands},{rest:03}")).collect();
+        let total: i32 = amounts.iter().map(|(thousands, rest)| thousands * 1000 + rest).sum();
+        prop_assert_eq!(evaluate(&written.join(" + ")).unwrap().text, total.to_string());
+        if let Ok(output) = evaluate(&format!("sum({})", written.join(comma))) {
+            prop_assert_eq!(output.text, total.to_string());
+        }
+    }
+
+    #[test]
+    fn any_text_gives_a_number_or_a_message(text in r"([0-9]{1,3}|[-+*/^%!(),. ²⁻√°é$€K:]|2027|pi|e|km|in|to|max\(|ln\(){0,14}") {
         match evaluate(&text) {
             Ok(output) => prop_assert!(output.text.split(' ').next().unwrap().parse::<f64>().is_ok()),
             Err(message) => prop_assert!(!message.is_empty()),

@@ -5,12 +5,12 @@ use num_rational::BigRational;
 
 use super::number::{Number, ratio};
 
-/// Powers of metre, kilogram, second, ampere, kelvin, mole, bit, radian and month. Months are apart from seconds
-/// because their lengths vary.
-pub type Dimension = [i32; 9];
+/// Powers of metre, kilogram, second, ampere, kelvin, mole, bit, radian, month and calorie. Months are apart from
+/// seconds because their lengths vary, and the word `calorie` is apart from joules because it names two sizes.
+pub type Dimension = [i32; 10];
 
 const fn mechanical(metre: i32, kilogram: i32, second: i32, ampere: i32) -> Dimension {
-    [metre, kilogram, second, ampere, 0, 0, 0, 0, 0]
+    [metre, kilogram, second, ampere, 0, 0, 0, 0, 0, 0]
 }
 
 const fn base(index: usize) -> Dimension {
@@ -19,7 +19,7 @@ const fn base(index: usize) -> Dimension {
     dimension
 }
 
-pub const NONE: Dimension = [0; 9];
+pub const NONE: Dimension = [0; 10];
 pub const ANGLE: Dimension = base(7);
 const TEMPERATURE: Dimension = base(4);
 const DATA: Dimension = base(6);
@@ -40,6 +40,7 @@ const UNITS: &[(Dimension, &[&str])] = &[
     (DATA, &["+bit +b = 1", "+B +byte = 8"]),
     (ANGLE, &["rad radian = 1", "° deg degree = 1/180"]),
     (base(8), &["month = 1", "yr year = 12", "decade = 120", "century centuries = 1200"]),
+    (base(9), &["calorie cals = 1"]),
     (mechanical(2, 0, 0, 0), &["m2 sqm = 1", "km2 = 1000000", "cm2 = 0.0001", "ha hectare = 10000",
         "acre = 4046.8564224", "ft2 sqft = 0.09290304"]),
     (mechanical(3, 0, 0, 0), &["m3 = 1", "+L +l +liter +litre = 0.001", "cc cm3 = 0.000001",
@@ -49,8 +50,8 @@ const UNITS: &[(Dimension, &[&str])] = &[
     (mechanical(1, 0, -1, 0), &["m/s = 1", "kph kmh = 5/18", "mph = 0.44704", "kn knot = 463/900"]),
     (mechanical(0, 0, -1, 0), &["+Hz +hertz = 1", "rpm = 1/60"]),
     (mechanical(1, 1, -2, 0), &["+N +newton = 1", "lbf = 4.4482216152605", "kgf = 9.80665"]),
-    (mechanical(2, 1, -2, 0), &["+J +joule = 1", "+Wh = 3600", "+cal +calorie = 4.184", "Cal = 4184",
-        "BTU Btu btu = 1055.05585262", "+eV = 0.0000000000000000001602176634"]),
+    (mechanical(2, 1, -2, 0), &["+J +joule = 1", "+Wh +Whs = 3600", "+cal = 4.184",
+        "Cal Calorie kCal kilocalorie = 4184", "BTU Btu btu = 1055.05585262", "+eV = 0.0000000000000000001602176634"]),
     (mechanical(2, 1, -3, 0), &["+W +watt = 1", "hp horsepower = 745.69987158227022"]),
     (mechanical(-1, 1, -2, 0), &["+Pa +pascal = 1", "+bar = 100000", "atm atmosphere = 101325",
         "psi = 44482216152605/6451600000", "mmHg = 133.322387415", "torr Torr = 101325/760"]),
@@ -58,8 +59,12 @@ const UNITS: &[(Dimension, &[&str])] = &[
     (mechanical(2, 1, -3, -1), &["+V +volt = 1"]),
     (mechanical(2, 1, -3, -2), &["+Ω +ohm = 1"]),
     (mechanical(-2, -1, 4, 2), &["+farad = 1"]),
-    ([0, 0, -1, 0, 0, 0, 1, 0, 0], &["+bps = 1"]),
+    ([0, 0, -1, 0, 0, 0, 1, 0, 0, 0], &["+bps = 1"]),
 ];
+
+/// Why a unit with this base cannot be converted, by the base's place in a `Dimension`.
+pub const HINTS: [(usize, &str); 2] =
+    [(8, " (months and years vary: use days)"), (9, " (write kcal for those of food, or cal)")];
 
 #[rustfmt::skip]
 const PREFIXES: &[(&str, i64, i32)] = &[
@@ -81,11 +86,8 @@ pub struct Unit {
 
 impl Unit {
     pub fn named(name: &str) -> Option<Self> {
-        let find = |spelling: &str| Self::listed(name, spelling, false).or_else(|| Self::prefixed(name, spelling));
-        let lower = name.to_lowercase();
-        let singular = lower.strip_suffix('s').filter(|singular| singular.len() >= 3);
-        // Case tells symbols apart (mW, MW), but not words.
-        find(name).or_else(|| find(singular?)).or_else(|| find(Some(&lower).filter(|word| word.len() > 4)?))
+        let find = |any_case| Self::listed(name, name, false, any_case).or_else(|| Self::prefixed(name, any_case));
+        find(false).or_else(|| find(true))
     }
 
     /// The SI unit with a name of its own, if the dimension has one.
@@ -94,22 +96,32 @@ impl Unit {
         Self::named(units[0].trim_start_matches('+').split(' ').next()?)
     }
 
-    fn prefixed(name: &str, spelling: &str) -> Option<Self> {
+    /// The case of a prefix that is a symbol always counts, as it tells `mWatts` from `MWatts`.
+    fn prefixed(name: &str, any_case: bool) -> Option<Self> {
+        let is_in_capitals = !name.contains(char::is_lowercase);
         PREFIXES.iter().find_map(|(prefixes, radix, exponent)| {
-            let stem = |prefix| Self::listed(name, spelling.strip_prefix(prefix)?, true);
+            let stem = |prefix: &str| {
+                let (written, stem) = name.split_at_checked(prefix.len())?;
+                let is_match = match prefix.len() {
+                    4.. => written == prefix || (any_case && written.eq_ignore_ascii_case(prefix)),
+                    // The `M` of `MBAR` may be a capital only because the rest is.
+                    _ => written == prefix && !(any_case && is_in_capitals),
+                };
+                Self::listed(name, is_match.then_some(stem)?, true, any_case)
+            };
             let unit = prefixes.split(' ').find_map(stem)?;
             // Whoever writes `mb` does not mean a thousandth of a bit.
-            if unit.dimension[6] != 0 && (*exponent < 3 || spelling == "kb") {
+            if unit.dimension[6] != 0 && (*exponent < 3 || name == "kb") {
                 return None;
             }
             Some(Self { size: unit.size.times(&ratio(*radix, 1).pow(*exponent).into()).ok()?, ..unit })
         })
     }
 
-    fn listed(name: &str, spelling: &str, after_prefix: bool) -> Option<Self> {
+    fn listed(name: &str, spelling: &str, after_prefix: bool, any_case: bool) -> Option<Self> {
         let matches = |listed: &str| match listed.strip_prefix('+') {
-            Some(listed) => listed == spelling,
-            None => listed == spelling && !after_prefix,
+            Some(listed) => is_spelling_of(listed, spelling, any_case),
+            None => !after_prefix && is_spelling_of(listed, spelling, any_case),
         };
         let mut all = UNITS.iter().flat_map(|(dimension, units)| units.iter().map(move |unit| (*dimension, unit)));
         all.find_map(|(dimension, unit)| {
@@ -125,6 +137,16 @@ impl Unit {
             Some(Self { name: name.to_owned(), dimension, size, offset })
         })
     }
+}
+
+/// A word may be plural and, if `any_case`, in any case. A symbol may be neither: `Bps` is not `bps`.
+fn is_spelling_of(listed: &str, written: &str, any_case: bool) -> bool {
+    if listed.chars().count() < 3 {
+        return listed == written;
+    }
+    let any_case = any_case && !matches!(listed, "bps" | "cal" | "Cal");
+    let is_same = |written: &str| written == listed || (any_case && written.eq_ignore_ascii_case(listed));
+    is_same(written) || written.strip_suffix(['s', 'S']).is_some_and(is_same)
 }
 
 fn fraction(text: &str) -> BigRational {

@@ -1,53 +1,86 @@
 //! Reads tokens by Python's precedence, and evaluates as it goes.
 //!
 //! ```text
-//! whole   = sum [("to" | "in" | "as") units]
-//! sum     = product {("+" | "-") product}
+//! whole   = sum [("to" | "in" | "as") units] | date ("+" | "-") sum
+//! sum     = (product | date "-" date) {("+" | "-") product}
 //! product = term {("*" | "/" | "//" | "mod" | "of" | "x" | nothing) term}
 //! term    = signed [scale word] [units]
 //! signed  = ("+" | "-" | "√") signed | atom ["!"] ["%"] ["^" signed]
 //! atom    = number | constant | function "(" sum {"," sum} ")" | "(" sum ")"
 //! ```
 
+mod units;
+
 use std::time::{Duration, Instant};
 
+use jiff::civil::Date;
+
 use super::{
-    Outcome, functions,
+    MAX_DEPTH, Outcome, dates, functions,
     lexer::Token::{self, Sign, Word},
     number::Number,
     quantity::Quantity,
+    scales,
     units::Unit,
 };
 
-const MAX_DEPTH: usize = 64;
 const MAX_TIME: Duration = Duration::from_secs(2);
-const SCALE_WORDS: [(&str, i64); 4] =
-    [("thousand", 1_000), ("million", 1_000_000), ("billion", 1_000_000_000), ("trillion", 1_000_000_000_000)];
 
-pub fn evaluate(tokens: &[Token]) -> Outcome<Quantity> {
-    let mut parser = Parser { rest: tokens, last: None, depth: 0, deadline: Instant::now() + MAX_TIME };
-    let value = parser.sum()?;
-    let value = if parser.at_conversion() {
-        parser.advance();
-        value.shown_in(&parser.units()?.ok_or_else(|| parser.unexpected())?)?
-    } else if value.has_units() {
-        value.simplified()?
-    } else {
-        value
+pub enum Answer {
+    Quantity(Quantity),
+    Date(Date),
+    /// The days between two dates.
+    Days(Number),
+}
+
+pub fn evaluate(tokens: &[Token]) -> Outcome<Answer> {
+    let mut parser = Parser { all: tokens, rest: tokens, depth: 0, deadline: Instant::now() + MAX_TIME };
+    let answer = match tokens {
+        [Token::Date(to), Sign("-"), Token::Date(from)] => return Ok(Answer::Days(dates::days_between(*from, *to))),
+        [Token::Date(date), Sign("+" | "-"), next, ..] if !matches!(next, Token::Date(_)) => {
+            parser.advance();
+            Answer::Date(dates::shifted(*date, &parser.sum()?)?)
+        }
+        _ => Answer::Quantity(parser.whole()?),
     };
-    if parser.rest.is_empty() { Ok(value) } else { Err(parser.unexpected()) }
+    if parser.rest.is_empty() { Ok(answer) } else { Err(parser.unexpected()) }
 }
 
 struct Parser<'a> {
+    all: &'a [Token<'a>],
     rest: &'a [Token<'a>],
-    last: Option<&'a Token<'a>>,
     depth: usize,
     deadline: Instant,
 }
 
 impl<'a> Parser<'a> {
+    fn whole(&mut self) -> Outcome<Quantity> {
+        let value = self.sum()?;
+        if self.at_conversion() {
+            self.advance();
+            return value.shown_in(&self.units()?.ok_or_else(|| self.unexpected())?);
+        }
+        if value.has_units() { value.simplified() } else { Ok(value) }
+    }
+
+    /// A plain count, so that `(a - b) / 7` is not labelled as days, unless the expression has units to go with.
+    fn days_between(&mut self) -> Option<Quantity> {
+        let [Token::Date(to), Sign("-"), Token::Date(from), ..] = self.rest else { return None };
+        let count = dates::days_between(*from, *to);
+        (0..3).for_each(|_| self.advance());
+        let has_units = self.all.windows(2).any(|pair| match pair {
+            [Sign(")"), Word("days")] | [_, Word("min")] => false,
+            [_, Word(name)] => Unit::named(name).is_some(),
+            _ => false,
+        });
+        Some(if has_units { dates::days(count) } else { count.into() })
+    }
+
     fn sum(&mut self) -> Outcome<Quantity> {
-        let (mut total, mut all_percentages) = self.product()?;
+        let (mut total, mut all_percentages) = match self.days_between() {
+            Some(days) => (days, false),
+            None => self.product()?,
+        };
         while let Some(Sign(sign @ ("+" | "-"))) = self.rest.first() {
             self.advance();
             let (next, is_percentage) = self.product()?;
@@ -64,10 +97,19 @@ impl<'a> Parser<'a> {
     /// Also says whether it was a lone percentage.
     fn product(&mut self) -> Outcome<(Quantity, bool)> {
         let mut value = self.term()?;
-        let mut is_percentage = self.last == Some(&Sign("%"));
+        let mut is_percentage = matches!(self.read(), [.., Sign("%")] | [.., Sign("("), _, Sign("%"), Sign(")")]);
         let (mut after_division, mut after_units) = (false, value.has_units());
         loop {
             let operator = match self.rest {
+                [Word("of"), ..] if after_division && self.read().last() == Some(&Sign("%")) => {
+                    return Err("`a / b% of c` is ambiguous: write `a / (b% of c)`".into());
+                }
+                [Word("of"), ..]
+                    if !after_division
+                        && matches!(self.read().last(), Some(Token::Number(it)) if it.integer().is_some()) =>
+                {
+                    return Err("`a of b` is ambiguous: write `a / b`, `a * b` or `a% of b`".into());
+                }
                 [Sign(sign @ ("*" | "/" | "//" | "mod")), ..] => *sign,
                 [Word("of" | "times"), ..] | [Word("x"), Token::Number(_) | Sign("("), ..] => "*",
                 [Sign("(" | "√"), ..] | [Word(_), Sign("("), ..] => "",
@@ -80,7 +122,7 @@ impl<'a> Parser<'a> {
                 return Err("`a/b(c)` is ambiguous: write `a/(b*c)` or `a/b*c`".into());
             }
             let next = self.term()?;
-            if operator == "/" && !after_units && next.has_units() && self.last != Some(&Sign(")")) {
+            if operator == "/" && !after_units && next.has_units() && self.read().last() != Some(&Sign(")")) {
                 return Err("`a/b unit` is ambiguous: write `(a/b) unit` or `a/(b unit)`".into());
             }
             value = match operator {
@@ -95,8 +137,11 @@ impl<'a> Parser<'a> {
 
     fn term(&mut self) -> Outcome<Quantity> {
         let mut value = self.signed()?;
-        if let Some((_, scale)) = SCALE_WORDS.iter().find(|(word, _)| self.skip(&Word(word))) {
-            value = value.times(&Number::from(*scale).into())?;
+        if let [Word(word), ..] = self.rest
+            && let Some(power) = scales::of_word(word)
+        {
+            self.advance();
+            value = value.with(value.number.times_ten_to(power)?);
         }
         if self.at_conversion() {
             return Ok(value);
@@ -110,7 +155,7 @@ impl<'a> Parser<'a> {
     /// Every recursion passes through here, so this is where depth and time are limited.
     fn signed(&mut self) -> Outcome<Quantity> {
         if self.depth == MAX_DEPTH {
-            return Err(format!("the expression is nested more than {MAX_DEPTH} deep"));
+            return Err(super::too_deep());
         }
         if Instant::now() > self.deadline {
             return Err("the expression takes too long: split it up".into());
@@ -180,51 +225,13 @@ impl<'a> Parser<'a> {
         { inside }.any(|(depth, token)| depth == 1 && *token == Sign(","))
     }
 
-    /// Units such as `kg m/s^2`. They bind tighter than any operator, so `100 km / 2 h` is a speed.
-    fn units(&mut self) -> Outcome<Option<Quantity>> {
-        let Some(mut units) = self.unit(0)? else { return Ok(None) };
-        let mut after_division = false;
-        while !self.at_conversion() {
-            let sign = self.rest.first().filter(|token| matches!(token, Sign("*" | "/")));
-            let Some(next) = self.unit(usize::from(sign.is_some()))? else { break };
-            if after_division && sign != Some(&Sign("/")) {
-                return Err("`a/b c` is ambiguous in units: write `a/b/c` or `a*c/b`".into());
-            }
-            after_division = sign == Some(&Sign("/"));
-            units = if after_division { units.over(&next)? } else { units.times(&next)? };
-        }
-        Ok(Some(units))
-    }
-
-    /// The unit that comes after `skipped` tokens, with its power. Nothing is consumed if there is none.
-    fn unit(&mut self, skipped: usize) -> Outcome<Option<Quantity>> {
-        let (name, length) = match &self.rest[skipped..] {
-            [Word(_), Sign("("), ..] => return Ok(None),
-            [Word("degrees" | "degree" | "deg" | "°"), Word(scale), ..]
-                if Unit::named(scale).is_some_and(|unit| unit.offset.is_some()) =>
-            {
-                (scale, 2)
-            }
-            [Word(name), ..] => (name, 1),
-            _ => return Ok(None),
-        };
-        let Some(unit) = Unit::named(name).map(Quantity::from) else { return Ok(None) };
-        (0..skipped + length).for_each(|_| self.advance());
-        Ok(Some(if self.skip(&Sign("^")) { unit.power(self.signed()?.plain()?)? } else { unit }))
-    }
-
-    /// `in` is also the inch, as in `5 in in cm`.
-    fn at_conversion(&self) -> bool {
-        match self.rest {
-            [Word("to" | "as"), ..] => true,
-            [Word("in"), Word("in"), Word(_), ..] => false,
-            [Word("in"), Word(name), ..] => Unit::named(name).is_some(),
-            _ => false,
-        }
+    /// The tokens before `rest`.
+    fn read(&self) -> &'a [Token<'a>] {
+        &self.all[..self.all.len() - self.rest.len()]
     }
 
     fn advance(&mut self) {
-        self.last = self.rest.split_off_first();
+        self.rest.split_off_first();
     }
 
     fn skip(&mut self, token: &Token) -> bool {
@@ -236,9 +243,16 @@ impl<'a> Parser<'a> {
     }
 
     fn unexpected(&self) -> String {
+        let is_of_date = |token: &Token| match token {
+            Word(word) => dates::is_date_word(word) && Unit::named(word).is_none(),
+            other => matches!(other, Token::Date(_)),
+        };
+        if self.all.iter().any(is_of_date) {
+            return dates::HELP.into();
+        }
         match self.rest.first() {
             None => "the expression ends too early".into(),
-            Some(Token::Number(_)) => "an operator is missing before a number".into(),
+            Some(Token::Number(_) | Token::Date(_)) => "an operator is missing before a number".into(),
             Some(Sign(",")) => "a comma is out of place: write decimals with a point, and one expression a call".into(),
             Some(Sign(sign)) => format!("`{sign}` is out of place"),
             Some(Word(word)) => format!(
