@@ -4,6 +4,7 @@
 mod builtin;
 mod http;
 pub mod mcp;
+mod media;
 mod outbound;
 mod overrides;
 pub mod python;
@@ -14,4 +15,6 @@ mod toolbox;
 pub use builtin::{Calculator, Clock};
 pub use registry::{Registered, Registry};
 pub use tool::*;
-pub use toolbox::{BUILT_IN, Toolbox};
+pub use toolbox::Toolbox;
+
+pub use crate::config::BUILT_IN;

@@ -3,27 +3,14 @@
 use super::{
     Registry, builtin, http,
     mcp::Servers,
+    outbound,
     python::{Python, Unavailable},
 };
-use crate::net::HttpClient;
 use crate::{
-    config::{Config, ConfigError, ConfigFile, Env},
+    config::{BUILT_IN, Config, ConfigError, ConfigFile},
+    net::HttpClient,
     store::Store,
 };
-
-/// The tools that come with Errand. Each is present only if it is enabled and can work.
-pub const BUILT_IN: &[&str] = &[
-    "calculator",
-    "python",
-    "clock",
-    "web_search",
-    "fetch_url",
-    "weather",
-    "crypto_price",
-    "wolfram",
-    "translate",
-    "recall",
-];
 
 /// Every tool of this process, and whatever runs on their behalf.
 pub struct Toolbox {
@@ -36,17 +23,13 @@ pub struct Toolbox {
 impl Toolbox {
     /// Adds to `extra`, which holds the tools of a program that uses Errand as a library. Only `recall` needs `store`.
     pub async fn start(config: &Config, extra: Registry, store: Option<&Store>) -> Result<Self, ConfigError> {
-        let (registry, enabled) = (extra, enabled(&config.env)?);
-        builtin::add_local(&enabled, store, &registry)?;
-        let python = if enabled.contains(&"python") { Some(Python::start(&config.env).await) } else { None };
-        match python {
-            Some(Ok(ref python)) => registry.add(python.clone())?,
-            Some(Err(Unavailable::Setting(mistake))) => return Err(mistake),
-            Some(Err(ref reason)) => tracing::warn!("the python tool is left out: {reason}"),
-            None => {}
+        let (registry, settings) = (extra, &config.tools);
+        let python = if settings.enables("python") { Some(Python::start(settings.python.clone()).await) } else { None };
+        if let Some(Err(reason)) = &python {
+            tracing::warn!("the python tool is left out: {reason}");
         }
-        let client = HttpClient::new(&config.network);
-        builtin::add_remote(config, &enabled, &client, &registry)?;
+        let client = HttpClient::with(&config.network, outbound::compressed);
+        builtin::add_all(config, &client, store, python.iter().flatten().next(), &registry)?;
         http::add_all(&config.file, &client, &registry)?;
 
         // MCP servers start after this line, so that their tools get their settings as they arrive.
@@ -81,18 +64,6 @@ impl Toolbox {
             python.shutdown().await;
         }
         self.servers.shutdown().await;
-    }
-}
-
-fn enabled(env: &Env) -> Result<Vec<&str>, ConfigError> {
-    let names = env.list("ERRAND_TOOLS").unwrap_or_else(|| BUILT_IN.to_vec());
-    match names.iter().find(|name| !BUILT_IN.contains(name)) {
-        None => Ok(names),
-        Some(_) if names == ["none"] => Ok(Vec::new()),
-        Some(name) => {
-            let problem = format!("{name:?} is not a built-in tool; choose from {}, or none", BUILT_IN.join(", "));
-            Err(ConfigError::setting("ERRAND_TOOLS", problem))
-        }
     }
 }
 

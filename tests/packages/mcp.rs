@@ -63,6 +63,20 @@ async fn the_python_sdk_works_over_stdio() {
 }
 
 #[tokio::test]
+async fn the_python_sdk_s_redirect_is_followed_and_its_old_transport_is_named() {
+    let model = obedient_model().await;
+    for (transport, path) in [("streamable-http", "mcp/"), ("sse", "sse")] {
+        let port = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap().port();
+        let _server = listen(&sdk_server(transport), port).await;
+        let errand = start(&model, &format!("url = 'http://127.0.0.1:{port}/{path}'")).await;
+        match transport {
+            "sse" => eventually("it is named", async || errand.log().contains("HTTP+SSE").then_some(())).await,
+            _ => assert_echoes(&errand).await,
+        }
+    }
+}
+
+#[tokio::test]
 async fn both_work_over_http_and_after_they_restart() {
     let model = obedient_model().await;
     let reference = [installed("MCP_NODE") + "/node_modules/.bin/mcp-server-everything", "streamableHttp".into()];

@@ -1,5 +1,7 @@
 //! HTTP tools from `errand.toml`.
 
+mod bodies;
+
 use axum::{
     body::Body,
     http::StatusCode,

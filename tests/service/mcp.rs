@@ -1,7 +1,14 @@
 //! The MCP client against scripted servers. The makers' own are in `tests/packages`.
 #![cfg(target_os = "linux")]
 
+mod quirks;
+
+use ::errand::{
+    Config,
+    tools::{Registry, Toolbox},
+};
 use axum::{Json, http::StatusCode, response::IntoResponse};
+use futures_util::FutureExt;
 
 use crate::support::{
     processes::{is_running, until_gone},
@@ -93,6 +100,23 @@ async fn a_server_that_is_down_does_not_stop_start_up_and_joins_later() {
     assert_eq!(errand.call(request).await["tool_calls"][0]["status"], "ok");
     assert_eq!(model.asked()[0].tools(), ["echo", "grow"]);
     until_offered(&errand, "grown").await;
+}
+
+#[tokio::test]
+async fn a_tool_is_waited_for_while_a_server_that_may_have_it_is_down() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, script) = (folder.path().join("errand.toml"), folder.path().join("server.py"));
+    std::fs::write(&file, server("notes", "old echo") + &format!("cwd = {:?}", folder.path())).unwrap();
+    let env = [("ERRAND_CONFIG", file.to_str().unwrap()), ("ERRAND_TOOLS", "clock")];
+    let config = Config::from_env(env.into_iter().collect()).unwrap();
+    let toolbox = Toolbox::start(&config, Registry::default(), None).await.unwrap();
+    let is_ready = |name| toolbox.wait_for_tool(name).now_or_never().is_some();
+    assert_eq!(["clock", "echo", "unknown"].map(is_ready), [true, false, false]);
+
+    std::fs::write(script, include_str!("support/mcp_server.py")).unwrap();
+    tokio::time::timeout(PATIENCE, toolbox.wait_for_tool("unknown")).await.unwrap();
+    assert!(toolbox.registry.all().iter().any(|tool| tool.about.name == "echo"));
+    toolbox.shutdown().await;
 }
 
 #[tokio::test]

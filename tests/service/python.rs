@@ -3,6 +3,8 @@
 
 use std::{io::ErrorKind, net::TcpListener, os::unix::fs::PermissionsExt};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::support::{
     client::run_path,
     processes::{descendants, until_gone},
@@ -157,8 +159,7 @@ async fn an_interpreter_that_was_killed_is_started_again() {
     let errand = setup(&model).await.start().await;
     errand.python("1").await.expect("ok");
     let processes = descendants(errand.pid());
-    // SAFETY: `kill` takes no pointers, and the id is of a live child of the service that this test started.
-    assert_eq!(unsafe { libc::kill(processes[0], libc::SIGKILL) }, 0);
+    kill_process(Pid::from_raw(processes[0]).unwrap(), Signal::KILL).unwrap();
     until_gone(&processes).await;
     assert_eq!(errand.python("6 * 7").await.expect("ok"), "42");
 }

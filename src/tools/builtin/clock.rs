@@ -1,6 +1,9 @@
-//! The `clock` tool: the date and time, here or in a named time zone.
+//! The `clock` tool: the date and time, here or in another time zone.
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{
+    Timestamp,
+    tz::{Offset, TimeZone},
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -30,8 +33,8 @@ impl Tool for Clock {
 fn reading(now: Timestamp, local: &TimeZone, zone: &str) -> Result<String, ToolError> {
     let zone = match zone.trim() {
         "" | "local" => local.clone(),
-        name => TimeZone::get(&name.replace(' ', "_")).map_err(|_| {
-            ToolError::Rejected(format!("{name:?} is not a time zone: use an IANA name such as Europe/Berlin, or UTC"))
+        name => offset(name).map(TimeZone::fixed).or(TimeZone::get(&name.replace(' ', "_")).ok()).ok_or_else(|| {
+            ToolError::Rejected(format!("{name:?} is not a time zone: use a name such as Europe/Berlin, or UTC+05:30"))
         })?,
     };
     let now = now.to_zoned_datetime(zone);
@@ -40,8 +43,31 @@ fn reading(now: Timestamp, local: &TimeZone, zone: &str) -> Result<String, ToolE
     Ok(json!({ "datetime": datetime, "date": date, "weekday": weekday, "timezone": part("%:Q") }).to_string())
 }
 
+/// Reads `UTC+8`, `GMT-05:30`, `+0545` and `UTC+5.5`. Plus is east of Greenwich, as people mean it; POSIX has it west.
+fn offset(zone: &str) -> Option<Offset> {
+    let zone = zone.to_uppercase().replace([' ', '(', ')'], "").replace(['−', '–'], "-").replace('±', "+");
+    if zone == "Z" {
+        return Some(Offset::UTC);
+    }
+    let signed = ["UTC", "GMT", "UT"].iter().find_map(|prefix| zone.strip_prefix(prefix)).unwrap_or(&zone);
+    let (sign, digits) = signed.strip_prefix('+').map(|it| (1, it)).or(signed.strip_prefix('-').map(|it| (-1, it)))?;
+    let (hours, minutes) = match (digits.split_once(':'), digits.split_once(['.', ','])) {
+        (Some(parts), _) => parts,
+        (_, Some((hours, "0" | "00"))) => (hours, "00"),
+        (_, Some((hours, "5" | "50" | "30"))) => (hours, "30"),
+        (_, Some((hours, "75" | "45"))) => (hours, "45"),
+        _ if digits.len() > 2 => digits.split_at_checked(digits.len() - 2)?,
+        _ => (digits, "00"),
+    };
+    let number = |text: &str| text.parse::<u8>().ok().filter(|_| !text.starts_with('+')).map(i32::from);
+    let minutes = number(hours)? * 60 + number(minutes).filter(|it| *it < 60 && minutes.len() == 2)?;
+    Offset::from_seconds(sign * minutes * 60).ok().filter(|_| minutes <= 14 * 60)
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::test_runner::{Config as ProptestConfig, RngSeed};
+
     use super::*;
 
     #[test]
@@ -52,5 +78,15 @@ mod tests {
             r#"{"datetime":"2027-01-03T01:30:00+05:30","date":"2027-01-03","weekday":"Sunday","timezone":"Asia/Kolkata"}"#
         );
         assert!(matches!(reading(now, &TimeZone::UTC, "Mars/Olympus"), Err(ToolError::Rejected(_))));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_offset_keeps_its_sign(zone in "(UTC|gmt|) ?[+-]", hours in 0..14, minutes in 0..60, colon in ":?") {
+            let seconds = (hours * 60 + minutes) * if zone.ends_with('-') { -60 } else { 60 };
+            assert_eq!(offset(&format!("{zone}{hours}{colon}{minutes:02}")).map(Offset::seconds), Some(seconds));
+        }
     }
 }

@@ -1,20 +1,23 @@
 //! `crypto_price`: a coin's price from Binance, or else from Coinbase.
 
-use crate::net::HttpClient;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use reqwest::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use crate::config::{ConfigError, Env};
-use crate::tools::{
-    About, Output, Tool, ToolContext, ToolError,
-    outbound::{Service, time_share, unavailable},
+use super::service::{Service, unavailable};
+use crate::{
+    config::ToolSettings,
+    net::HttpClient,
+    tools::{About, Output, Tool, ToolContext, ToolError, outbound::time_share},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(8);
+/// Binance goes on serving the last trade of a pair that it has halted or delisted.
+const MAX_AGE: Duration = Duration::from_hours(1);
 
 /// Names that models send in place of tickers.
 const TICKERS: &[(&str, &str)] = &[
@@ -68,8 +71,8 @@ struct Quote<'a> {
     source: &'static str,
 }
 
-/// `None` if the exchange does not list the pair.
-type Listed<'a> = Result<Option<Quote<'a>>, ToolError>;
+/// `None` if the exchange does not trade the pair.
+type Listing<'a> = Result<Option<Quote<'a>>, ToolError>;
 
 impl Tool for CryptoPrice {
     type Args = Args;
@@ -92,7 +95,7 @@ impl Tool for CryptoPrice {
                 (first, Ok(None)) => {
                     let unasked = first.err().map(|failure| format!(" It may be listed elsewhere, but {failure}"));
                     let Pair { coin, currency } = &pair;
-                    let text = format!("No price was found for {coin} in {currency}: unknown coin or currency.");
+                    let text = format!("No price was found for {coin} in {currency}: it is unknown, or not traded.");
                     return Ok((text + &unasked.unwrap_or_default()).into());
                 }
             },
@@ -102,39 +105,43 @@ impl Tool for CryptoPrice {
 }
 
 impl CryptoPrice {
-    pub fn new(env: &Env, client: &HttpClient) -> Result<Self, ConfigError> {
-        Ok(Self {
-            binance: Service::new("Binance", ("BINANCE_BASE_URL", "https://data-api.binance.vision"), env, client)?,
-            coinbase: Service::new("Coinbase", ("COINBASE_BASE_URL", "https://api.coinbase.com"), env, client)?,
-        })
+    pub fn new(settings: &ToolSettings, client: &HttpClient) -> Self {
+        Self {
+            binance: Service::new("Binance", &settings.binance_url, client),
+            coinbase: Service::new("Coinbase", &settings.coinbase_url, client),
+        }
     }
 
-    async fn binance<'a>(&self, Pair { coin, currency }: &'a Pair, timeout: Duration) -> Listed<'a> {
+    async fn binance<'a>(&self, Pair { coin, currency }: &'a Pair, timeout: Duration) -> Listing<'a> {
         let service = &self.binance;
         // Binance trades against Tether, not dollars.
         let currency = if currency == "USD" { "USDT" } else { currency };
         let request = service.request(Method::GET, "/api/v3/ticker/24hr", timeout).await?;
-        let answer = service.send(request.query(&[("symbol", format!("{coin}{currency}"))])).await?;
-        let ticker: Value = match answer.status.as_u16() {
+        let reply = service.send(request.query(&[("symbol", format!("{coin}{currency}"))])).await?;
+        let ticker: Value = match reply.status.as_u16() {
             400 => return Ok(None),
             // Calling on through a rate limit gets the address banned.
-            418 | 429 => return Err(service.rest(Duration::from_mins(2), service.failed("too many requests"))),
-            451 => return Err(service.rest(Duration::from_hours(6), service.failed("it does not serve this region"))),
-            _ => service.json(&answer)?,
+            418 | 429 => return Err(service.pause(Duration::from_mins(2), service.failed("too many requests"))),
+            451 => return Err(service.pause(Duration::from_hours(6), service.failed("it does not serve this region"))),
+            _ => service.json(&reply)?,
         };
+        let oldest = (Timestamp::now() - MAX_AGE).as_millisecond();
+        if ticker["closeTime"].as_i64().is_some_and(|closed| closed < oldest) {
+            return Ok(None);
+        }
         let change_24h_percent = decimal(&ticker["priceChangePercent"]);
         let price = price(service, &ticker["lastPrice"])?;
         Ok(price.map(|price| Quote { symbol: coin, price, currency, change_24h_percent, source: "Binance" }))
     }
 
-    async fn coinbase<'a>(&self, Pair { coin, currency }: &'a Pair, timeout: Duration) -> Listed<'a> {
+    async fn coinbase<'a>(&self, Pair { coin, currency }: &'a Pair, timeout: Duration) -> Listing<'a> {
         let service = &self.coinbase;
         let request = service.request(Method::GET, &format!("/v2/prices/{coin}-{currency}/spot"), timeout).await?;
-        let answer = service.send(request).await?;
-        if matches!(answer.status.as_u16(), 400 | 404) {
+        let reply = service.send(request).await?;
+        if matches!(reply.status.as_u16(), 400 | 404) {
             return Ok(None);
         }
-        let price = price(service, &service.json::<Value>(&answer)?["data"]["amount"])?;
+        let price = price(service, &service.json::<Value>(&reply)?["data"]["amount"])?;
         Ok(price.map(|price| Quote { symbol: coin, price, currency, change_24h_percent: None, source: "Coinbase" }))
     }
 }

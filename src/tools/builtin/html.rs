@@ -1,92 +1,111 @@
-//! HTML as a flat run of tags and text.
+//! Parses HTML into a tree, within limits.
 //!
-//! No tree is built: the standard's tree construction takes time that grows with the square of a page's depth.
+//! The standard's algorithm takes time that grows with the square of a page's depth, and copies unclosed formatting
+//! elements into every later paragraph. So tags are filtered on their way from the tokenizer to the tree builder.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::Cell,
     time::{Duration, Instant},
 };
 
-pub(super) use html5ever::tokenizer::Tag;
-use html5ever::tokenizer::{BufferQueue, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer, states::RawKind};
+use dom_query::{Document, NodeId};
+use html5ever::{
+    tokenizer::{BufferQueue, Tag, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer},
+    tree_builder::{Tracer, TreeBuilder, TreeBuilderOpts},
+};
 
-use crate::tools::ToolError;
-
+/// Deeper elements give only their text.
+pub const MAX_DEPTH: usize = 150;
+const MAX_ELEMENTS: usize = 200_000;
 /// The most time spent inside tags of several kilobytes. The tokenizer compares a tag's attributes pairwise.
 const MAX_STALL: Duration = Duration::from_secs(1);
 
-pub(super) trait Reader {
-    fn open(&mut self, tag: &Tag);
-    fn close(&mut self, name: &str);
-    /// With entities decoded. The text of scripts and styles is left out.
-    fn text(&mut self, text: &str);
-}
+/// These get the prefix `x-`, which makes them ordinary elements that no parser copies or merges.
+const INLINE: &[&str] =
+    &["a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "span", "strike", "strong", "tt", "u"];
+/// What follows these is not markup.
+const RAW_TEXT: &[&str] = &["iframe", "noembed", "noframes", "script", "style", "textarea", "title"];
+#[rustfmt::skip]
+const KEPT_ATTRIBUTES: &[&str] = &[
+    "charset", "class", "colspan", "content", "hidden", "href", "http-equiv", "id", "role", "rowspan", "start", "style",
+];
 
-/// Whether all of `html` was read. Call it through [`off_runtime`].
-pub(super) fn read(html: &str, reader: &mut impl Reader) -> bool {
-    let sink = Sink { reader: RefCell::new(reader), in_code: Cell::new(false), advanced: Cell::new(false) };
-    let (tokenizer, queue) = (Tokenizer::new(sink, Default::default()), BufferQueue::default());
+/// Also says whether all of `html` was read. This can take seconds, so call it off the async runtime.
+pub fn parse(html: &str) -> (Document, bool) {
+    let options = TreeBuilderOpts { scripting_enabled: false, ..Default::default() };
+    let builder = TreeBuilder::new(Document::default(), options);
+    let filter = TagFilter { builder, elements: Cell::new(0), advanced: Cell::new(false) };
+    let (tokenizer, queue) = (Tokenizer::new(filter, Default::default()), BufferQueue::default());
     let (mut rest, mut stalled) = (html, Duration::ZERO);
-    while !rest.is_empty() && stalled < MAX_STALL {
+    while !rest.is_empty() && stalled < MAX_STALL && tokenizer.sink.elements.get() < MAX_ELEMENTS {
         let (piece, after) = rest.split_at(rest.floor_char_boundary(4096));
         let started = Instant::now();
         queue.push_back(piece.into());
-        // The sink never pauses the tokenizer, so there is nothing to resume.
-        let _ = tokenizer.feed(&queue);
+        // The tokenizer pauses after each script, and at a declared charset.
+        while !matches!(tokenizer.feed(&queue), html5ever::TokenizerResult::Done) {}
         if !tokenizer.sink.advanced.take() {
             stalled += started.elapsed();
         }
         rest = after;
     }
     tokenizer.end();
-    rest.is_empty()
+    (tokenizer.sink.builder.sink, rest.is_empty())
 }
 
-pub(super) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ToolError> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| ToolError::Failed("The page could not be read.".into()))
-}
-
-pub(super) fn attribute<'a>(tag: &'a Tag, name: &str) -> Option<&'a str> {
-    tag.attrs.iter().find(|attribute| &*attribute.name.local == name).map(|attribute| &*attribute.value)
-}
-
-pub(super) fn has_class(tag: &Tag, names: &[&str]) -> bool {
-    attribute(tag, "class").is_some_and(|classes| classes.split_whitespace().any(|class| names.contains(&class)))
-}
-
-struct Sink<'a, R> {
-    reader: RefCell<&'a mut R>,
-    in_code: Cell<bool>,
+struct TagFilter {
+    builder: TreeBuilder<NodeId, Document>,
+    elements: Cell<usize>,
     /// Whether a token has come since this was last taken.
     advanced: Cell<bool>,
 }
 
-impl<R: Reader> TokenSink for Sink<'_, R> {
-    type Handle = ();
+impl TagFilter {
+    fn admits(&self, start: &Tag) -> bool {
+        if RAW_TEXT.contains(&&*start.name) {
+            // In HTML, XHTML's `<script/>` would swallow the rest of the page.
+            return !start.self_closing;
+        }
+        let depth = OpenElements::default();
+        self.builder.trace_handles(&depth);
+        depth.0.get() < MAX_DEPTH
+    }
+}
 
-    fn process_token(&self, token: Token, _line: u64) -> TokenSinkResult<()> {
-        let mut reader = self.reader.borrow_mut();
+impl TokenSink for TagFilter {
+    type Handle = NodeId;
+
+    fn process_token(&self, mut token: Token, line: u64) -> TokenSinkResult<NodeId> {
         self.advanced.update(|advanced| advanced || !matches!(token, Token::ParseError(_)));
-        match token {
-            Token::CharacterTokens(text) if !self.in_code.get() => reader.text(&text),
-            Token::TagToken(tag) if tag.kind == TagKind::EndTag => {
-                self.in_code.set(false);
-                reader.close(&tag.name);
+        match &mut token {
+            Token::ParseError(_) => return TokenSinkResult::Continue,
+            Token::TagToken(tag) if tag.kind == TagKind::StartTag && !self.admits(tag) => {
+                token = Token::CharacterTokens(" ".into());
             }
             Token::TagToken(tag) => {
-                reader.open(&tag);
-                let raw = match &*tag.name {
-                    _ if tag.self_closing => return TokenSinkResult::Continue,
-                    "script" => RawKind::ScriptData,
-                    "style" | "iframe" | "noembed" | "noframes" => RawKind::Rawtext,
-                    "title" | "textarea" => RawKind::Rcdata,
-                    _ => return TokenSinkResult::Continue,
-                };
-                self.in_code.set(raw != RawKind::Rcdata);
-                return TokenSinkResult::RawData(raw);
+                self.elements.update(|count| count + usize::from(tag.kind == TagKind::StartTag));
+                tag.attrs.retain(|attribute| KEPT_ATTRIBUTES.contains(&&*attribute.name.local));
+                if INLINE.contains(&&*tag.name) {
+                    tag.name = format!("x-{}", tag.name).into();
+                }
+                // Links do not nest: a new one ends the one before it.
+                if tag.kind == TagKind::StartTag && &*tag.name == "x-a" {
+                    let end = Tag { kind: TagKind::EndTag, attrs: Vec::new(), ..tag.clone() };
+                    let _ = self.builder.process_token(Token::TagToken(end), line);
+                }
             }
             _ => {}
         }
-        TokenSinkResult::Continue
+        self.builder.process_token(token, line)
+    }
+}
+
+#[derive(Default)]
+struct OpenElements(Cell<usize>);
+
+impl Tracer for OpenElements {
+    type Handle = NodeId;
+
+    fn trace_handle(&self, _: &NodeId) {
+        self.0.update(|count| count + 1);
     }
 }

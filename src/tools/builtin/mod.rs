@@ -7,6 +7,7 @@ mod fetch;
 mod html;
 mod recall;
 mod search;
+mod service;
 mod translate;
 mod weather;
 mod wolfram;
@@ -16,43 +17,38 @@ use self::{
     crypto::CryptoPrice, fetch::FetchUrl, recall::Recall, search::WebSearch, translate::Translate, weather::Weather,
     wolfram::Wolfram,
 };
-use super::Registry;
+use super::{Registry, Tool, ToolError, python::Python};
 use crate::{
     config::{Config, ConfigError},
     net::HttpClient,
     store::Store,
 };
 
-pub(super) fn add_local(enabled: &[&str], store: Option<&Store>, registry: &Registry) -> Result<(), ConfigError> {
-    if enabled.contains(&"calculator") {
-        registry.add(Calculator)?;
-    }
-    if enabled.contains(&"clock") {
-        registry.add(Clock)?;
-    }
-    if let Some(store) = store.filter(|_| enabled.contains(&"recall")) {
-        registry.add(Recall(store.clone()))?;
-    }
-    Ok(())
-}
-
-/// The tools whose work is done by a service or a model.
-pub(super) fn add_remote(
-    Config { env, network, .. }: &Config,
-    enabled: &[&str],
+/// Adds those that are enabled and can work, in the order in which a model is offered them.
+pub(super) fn add_all(
+    config: &Config,
     client: &HttpClient,
+    store: Option<&Store>,
+    python: Option<&Python>,
     registry: &Registry,
 ) -> Result<(), ConfigError> {
-    for name in super::BUILT_IN.iter().filter(|name| enabled.contains(name)) {
-        match *name {
-            "web_search" => registry.add(WebSearch::new(env, client)?)?,
-            "fetch_url" => registry.add(FetchUrl::new(env, network, client)?)?,
-            "weather" => registry.add(Weather::new(env, client)?)?,
-            "crypto_price" => registry.add(CryptoPrice::new(env, client)?)?,
-            "wolfram" => Wolfram::new(env, client)?.map_or(Ok(()), |tool| registry.add(tool))?,
-            "translate" => registry.add(Translate)?,
-            _ => {}
-        }
-    }
-    Ok(())
+    let settings = &config.tools;
+    add(config, registry, Some(Calculator))?;
+    add(config, registry, Some(Clock))?;
+    add(config, registry, store.cloned().map(Recall))?;
+    add(config, registry, python.cloned())?;
+    add(config, registry, Some(WebSearch::new(settings, client)))?;
+    add(config, registry, Some(FetchUrl::new(config, client)))?;
+    add(config, registry, Some(Weather::new(settings, client)))?;
+    add(config, registry, Some(CryptoPrice::new(settings, client)))?;
+    add(config, registry, Wolfram::new(settings, client))?;
+    add(config, registry, Some(Translate))
+}
+
+fn add(config: &Config, registry: &Registry, tool: Option<impl Tool>) -> Result<(), ConfigError> {
+    tool.filter(|tool| config.tools.enables(&tool.about().name)).map_or(Ok(()), |tool| registry.add(tool))
+}
+
+async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ToolError> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| ToolError::Failed("The page could not be read.".into()))
 }

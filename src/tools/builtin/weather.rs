@@ -1,6 +1,5 @@
 //! `weather`: conditions now and the forecast, from Open-Meteo, for a place that the result names.
 
-use crate::net::HttpClient;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -9,10 +8,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
-use crate::config::{ConfigError, Env};
-use crate::tools::{
-    About, Output, Tool, ToolContext, ToolError,
-    outbound::{Service, time_share, unavailable},
+use super::service::{Service, unavailable};
+use crate::{
+    config::ToolSettings,
+    net::HttpClient,
+    tools::{About, Output, Tool, ToolContext, ToolError, outbound::time_share},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -96,12 +96,9 @@ impl Tool for Weather {
 }
 
 impl Weather {
-    pub fn new(env: &Env, client: &HttpClient) -> Result<Self, ConfigError> {
-        let service = |base| Service::new("Open-Meteo", base, env, client);
-        Ok(Self {
-            places: service(("OPEN_METEO_GEOCODING_BASE_URL", "https://geocoding-api.open-meteo.com"))?,
-            forecasts: service(("OPEN_METEO_BASE_URL", "https://api.open-meteo.com"))?,
-        })
+    pub fn new(settings: &ToolSettings, client: &HttpClient) -> Self {
+        let service = |base| Service::new("Open-Meteo", base, client);
+        Self { places: service(&settings.geocoding_url), forecasts: service(&settings.forecast_url) }
     }
 
     /// A region or country that matches nothing finds nothing, rather than a namesake elsewhere.

@@ -1,6 +1,5 @@
 //! `wolfram`: Wolfram Alpha's answers, its plots, and its suggestions when it did not understand.
 
-use crate::net::HttpClient;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -11,13 +10,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::tools::{
-    About, Output, Tool, ToolContext, ToolError,
-    outbound::{Answer, Service, time_share, unavailable, web_url},
-};
+use super::service::{Service, unavailable};
 use crate::{
-    config::{ConfigError, Env},
+    config::ToolSettings,
     domain::{Artifact, headline, shorten},
+    net::HttpClient,
+    tools::{
+        About, Output, Tool, ToolContext, ToolError,
+        outbound::{HttpReply, time_share, web_url},
+    },
 };
 
 /// Wolfram gives up by itself after 20 seconds.
@@ -71,9 +72,9 @@ impl Tool for Wolfram {
 
 impl Wolfram {
     /// `None` without an app id.
-    pub fn new(env: &Env, client: &HttpClient) -> Result<Option<Self>, ConfigError> {
-        let service = Service::new("Wolfram Alpha", ("WOLFRAM_BASE_URL", "https://api.wolframalpha.com"), env, client)?;
-        Ok(env.get("WOLFRAM_APP_ID").map(|app_id| Self { service, app_id: app_id.into() }))
+    pub fn new(settings: &ToolSettings, client: &HttpClient) -> Option<Self> {
+        let service = Service::new("Wolfram Alpha", &settings.wolfram_url, client);
+        Some(Self { service, app_id: settings.wolfram_app_id.clone()? })
     }
 
     fn key(&self) -> &str {
@@ -110,11 +111,8 @@ impl Wolfram {
             return None;
         }
         let request = self.service.client.get().await.ok()?.get(url).timeout(time_share(deadline, 1, PLOT_TIMEOUT));
-        let answer = Answer::to(request).await.ok().filter(|answer| answer.status.is_success() && !answer.cut)?;
-        let media_type = answer.media_type();
-        // Not SVG, which can hold scripts.
-        matches!(&*media_type, "image/gif" | "image/png" | "image/jpeg")
-            .then_some(Artifact { media_type, bytes: answer.body })
+        let reply = HttpReply::to(request).await.ok().filter(|reply| reply.status.is_success())?;
+        reply.body.into_output().artifacts.pop()
     }
 }
 

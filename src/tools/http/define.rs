@@ -1,15 +1,15 @@
 //! Makes an HTTP tool from its `[tools.NAME]` table, or says which key is wrong.
 
-use crate::net::HttpClient;
 use reqwest::{
     Method,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
 use serde_json::{Map, Value, json};
 
-use super::{CALLER, Endpoint, IDEMPOTENCY_KEY, USER_ID, template::Template};
+use super::{CALLER, HttpTool, IDEMPOTENCY_KEY, USER_ID, template::UrlTemplate};
 use crate::{
     config::{ConfigError, ConfigFile, ToolSection},
+    net::HttpClient,
     tools::{About, BUILT_IN, Registry},
 };
 
@@ -23,20 +23,20 @@ pub(in crate::tools) fn add_all(
 ) -> Result<(), ConfigError> {
     for (name, section) in &file.tools {
         let Some(url) = &section.url else { continue };
-        let table = Table { file, name, section };
+        let table = ToolTable { file, name, section };
         table.check_name(registry)?;
-        registry.add(table.endpoint(url, client)?).map_err(|error| table.mistake(&["parameters"], error))?;
+        registry.add(table.tool(url, client)?).map_err(|error| table.mistake(&["parameters"], error))?;
     }
     Ok(())
 }
 
-struct Table<'a> {
+struct ToolTable<'a> {
     file: &'a ConfigFile,
     name: &'a str,
     section: &'a ToolSection,
 }
 
-impl Table<'_> {
+impl ToolTable<'_> {
     fn mistake(&self, key: &[&str], problem: impl std::fmt::Display) -> ConfigError {
         self.file.mistake(&[&["tools", self.name], key].concat(), problem)
     }
@@ -52,7 +52,7 @@ impl Table<'_> {
         Ok(())
     }
 
-    fn endpoint(&self, url: &str, client: &HttpClient) -> Result<Endpoint, ConfigError> {
+    fn tool(&self, url: &str, client: &HttpClient) -> Result<HttpTool, ConfigError> {
         let method = match self.section.method.as_deref().map(str::to_uppercase).as_deref() {
             Some("GET") => Method::GET,
             Some("POST") | None => Method::POST,
@@ -61,7 +61,7 @@ impl Table<'_> {
             Some("DELETE") => Method::DELETE,
             Some(_) => return Err(self.mistake(&["method"], "expected GET, POST, PUT, PATCH or DELETE")),
         };
-        let template = Template::parse(url).map_err(|problem| self.mistake(&["url"], problem))?;
+        let template = UrlTemplate::parse(url).map_err(|problem| self.mistake(&["url"], problem))?;
         let description = self.section.description.clone().unwrap_or_else(|| self.name.replace(['_', '-'], " "));
         let about = About {
             idempotent: method == Method::GET,
@@ -69,7 +69,7 @@ impl Table<'_> {
             ..About::with_effects(self.name, description)
         };
         let (parameters, headers) = (self.parameters(&template)?, self.headers()?);
-        Ok(Endpoint {
+        Ok(HttpTool {
             about,
             parameters,
             method,
@@ -81,7 +81,7 @@ impl Table<'_> {
     }
 
     /// The schema, with the URL's arguments required.
-    fn parameters(&self, template: &Template) -> Result<Value, ConfigError> {
+    fn parameters(&self, template: &UrlTemplate) -> Result<Value, ConfigError> {
         let mut schema = self.section.parameters.clone().unwrap_or_default();
         if !schema.is_empty() && !["type", "properties"].iter().any(|key| schema.contains_key(*key)) {
             let example = r#"{ type = "object", properties = { id = { type = "string" } } }"#;

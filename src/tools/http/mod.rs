@@ -3,7 +3,6 @@
 mod define;
 mod template;
 
-use crate::net::HttpClient;
 use reqwest::{
     Method, RequestBuilder, StatusCode,
     header::{HeaderMap, HeaderName},
@@ -12,12 +11,12 @@ use serde_json::{Map, Value};
 use url::Url;
 
 pub(super) use self::define::add_all;
-use self::template::{Template, as_text};
+use self::template::{UrlTemplate, as_text};
 use super::{
     About, Output, Tool, ToolContext, ToolError,
-    outbound::{Answer, cause},
+    outbound::{self, HttpReply, cause},
 };
-use crate::domain::shorten;
+use crate::{domain::shorten, net::HttpClient};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const USER_ID: HeaderName = HeaderName::from_static("x-user-id");
@@ -26,18 +25,18 @@ const CALLER: HeaderName = HeaderName::from_static("x-errand-caller");
 
 const MAX_ERROR_BYTES: usize = 2_000;
 
-struct Endpoint {
+struct HttpTool {
     about: About,
     parameters: Value,
     method: Method,
-    template: Template,
+    template: UrlTemplate,
     headers: HeaderMap,
     /// Struck from error replies, which often quote the request.
     secrets: Vec<String>,
     client: HttpClient,
 }
 
-impl Tool for Endpoint {
+impl Tool for HttpTool {
     type Args = Map<String, Value>;
 
     fn about(&self) -> About {
@@ -55,8 +54,8 @@ impl Tool for Endpoint {
                 request = request.header(name, value);
             }
         }
-        match Answer::to(request).await {
-            Ok(answer) => self.read(&answer),
+        match HttpReply::to(request).await {
+            Ok(reply) => self.read(reply),
             Err(error) if error.is_connect() || error.is_builder() => {
                 Err(ToolError::Failed(format!("The request was not sent ({}).", cause(error))))
             }
@@ -65,28 +64,27 @@ impl Tool for Endpoint {
     }
 }
 
-impl Endpoint {
+impl HttpTool {
     async fn request(&self, mut arguments: Map<String, Value>) -> Result<RequestBuilder, ToolError> {
         let mut url = self.template.fill(&arguments).map_err(ToolError::Rejected)?;
         arguments.retain(|name, _| self.template.names().all(|placed| placed != name));
         if self.method == Method::GET {
             append_query(&mut url, &arguments)?;
         }
-        let request = super::outbound::client(&self.client)
-            .await?
-            .request(self.method.clone(), url)
-            .headers(self.headers.clone());
+        let request =
+            outbound::client(&self.client).await?.request(self.method.clone(), url).headers(self.headers.clone());
         let has_body = self.method != Method::GET && !(self.method == Method::DELETE && arguments.is_empty());
         Ok(if has_body { request.json(&arguments) } else { request })
     }
 
-    fn read(&self, answer: &Answer) -> Result<Output, ToolError> {
-        let (status, text) = (answer.status, answer.text());
+    fn read(&self, HttpReply { status, body, .. }: HttpReply) -> Result<Output, ToolError> {
+        let output = body.into_output();
         if status.is_success() {
             // Silence after a change would leave the model wondering whether to try again.
-            let unconfirmed = text.trim().is_empty() && self.method != Method::GET;
-            return Ok(if unconfirmed { format!("HTTP {status}") } else { text }.into());
+            let unconfirmed = output.text.trim().is_empty() && self.method != Method::GET;
+            return Ok(if unconfirmed { format!("HTTP {status}").into() } else { output });
         }
+        let text = if output.artifacts.is_empty() { output.text } else { String::new() };
         let text = self.secrets.iter().fold(text, |text, secret| text.replace(secret, "…"));
         let message = format!("HTTP {status}\n{}", shorten(text.trim(), MAX_ERROR_BYTES)).trim_end().to_owned();
         // These redirects are how many servers say that they have done the work.

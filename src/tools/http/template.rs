@@ -8,13 +8,13 @@ use crate::tools::outbound::web_url;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-pub(super) struct Template {
+pub(super) struct UrlTemplate {
     /// Each place's name, after the text that comes before it.
     places: Vec<(String, String)>,
     tail: String,
 }
 
-impl Template {
+impl UrlTemplate {
     /// The error does not quote `text`, which may hold a key.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (mut places, mut rest) = (Vec::new(), text.trim());
@@ -74,7 +74,7 @@ mod tests {
     fn no_argument_can_choose_the_host() {
         for url in ["{a}", "http://{a}/x", "http://h.test{a}", "http://h.test:{a}/", "http:///{a}", "ftp://h.test/{a}"]
         {
-            assert!(Template::parse(url).is_err(), "{url}");
+            assert!(UrlTemplate::parse(url).is_err(), "{url}");
         }
     }
 
@@ -83,7 +83,7 @@ mod tests {
 
         #[test]
         fn a_value_arrives_whole_or_is_refused(value in r"[./\\?#&=%2eE{}@+ é\n]{0,5}") {
-            let template = Template::parse("http://h.test/a/{id}/b?q={id}").unwrap();
+            let template = UrlTemplate::parse("http://h.test/a/{id}/b?q={id}").unwrap();
             match template.fill(&Map::from_iter([("id".to_owned(), value.as_str().into())])) {
                 Ok(url) => {
                     let path = url.path_segments().unwrap().map(|part| percent_decode_str(part).decode_utf8_lossy());

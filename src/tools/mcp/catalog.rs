@@ -5,10 +5,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use rmcp::model::Tool as Listed;
+use rmcp::model::Tool as ListedTool;
 use sha2::{Digest, Sha256};
 
-use super::{server::Server, tool::McpTool};
+use super::{server::McpServer, tool::McpTool};
 use crate::tools::{BUILT_IN, Registered, Registry};
 
 /// The longest name that every provider takes.
@@ -24,8 +24,8 @@ pub struct Catalog {
 }
 
 struct Offer {
-    server: Arc<Server>,
-    tools: Vec<Listed>,
+    server: Arc<McpServer>,
+    tools: Vec<ListedTool>,
 }
 
 impl Catalog {
@@ -37,7 +37,7 @@ impl Catalog {
 
     /// Replaces what `server` offered before. When two servers want one name neither gets it, so that a name
     /// does not depend on which of them answered first.
-    pub fn offer(&self, server: &Arc<Server>, tools: Vec<Listed>) {
+    pub fn offer(&self, server: &Arc<McpServer>, tools: Vec<ListedTool>) {
         let mut listed = self.listed.lock().expect("never poisoned");
         listed.insert(server.name.clone(), Offer { server: server.clone(), tools });
         let all = listed.values().flat_map(|Offer { server, tools }| tools.iter().map(move |tool| (server, tool)));

@@ -12,22 +12,25 @@ use rmcp::{
 use tokio::sync::Notify;
 use url::Url;
 
-use super::process::Process;
+use super::{http::McpHttpClient, messages, process::Process};
 use crate::{
     config::{Config, ConfigError, McpSection},
     domain::headline,
     net::HttpClient,
 };
 
-/// Dropping the last reference closes it.
-pub type Session = RunningService<RoleClient, Client>;
+const LEGACY_SSE: &str = "it speaks the old HTTP+SSE transport, which Errand does not: set `url` to its streamable HTTP \
+                          endpoint (often /mcp), or start a bridge such as mcp-remote with `command`";
 
-pub enum Endpoint {
+/// Dropping the last reference closes it.
+pub type McpSession = RunningService<RoleClient, SessionHandler>;
+
+pub enum Transport {
     Command(String),
     Http { client: HttpClient, url: Url, headers: HashMap<HeaderName, HeaderValue> },
 }
 
-impl Endpoint {
+impl Transport {
     pub fn new(name: &str, section: &McpSection, config: &Config) -> Result<Self, ConfigError> {
         let mistake = |key: &str, problem: &str| config.file.mistake(&["mcp", name, key], problem);
         let url = match (&section.command, &section.url) {
@@ -60,9 +63,9 @@ impl Endpoint {
         &self,
         name: &str,
         section: &McpSection,
-        client: Client,
+        handler: SessionHandler,
         process: &mut Option<Process>,
-    ) -> Result<Session, String> {
+    ) -> Result<McpSession, String> {
         // `initialize` goes first because a server without it refuses at once, while an old server may meet
         // `server/discover` with silence or a crash.
         let modern = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
@@ -73,19 +76,21 @@ impl Endpoint {
                     if let Some(earlier) = process.take() {
                         earlier.stop().await;
                     }
-                    let (started, pipes) =
+                    let (started, (output, input)) =
                         Process::spawn(name, command, section).map_err(|error| format!("{command}: {error}"))?;
                     *process = Some(started);
-                    client.clone().serve_with_lifecycle(pipes, lifecycle).await
+                    handler.clone().serve_with_lifecycle((messages::repair_lines(output), input), lifecycle).await
                 }
-                Self::Http { client: http, url, headers } => {
+                Self::Http { client, url, headers } => {
                     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                     config.custom_headers = headers.clone();
-                    let transport = StreamableHttpClientTransport::with_client(
-                        http.get().await.map_err(|error| error.to_string())?.clone(),
-                        config,
-                    );
-                    client.clone().serve_with_lifecycle(transport, lifecycle).await
+                    let client = McpHttpClient::new(client.get().await.map_err(|error| error.to_string())?, url);
+                    let transport = StreamableHttpClientTransport::with_client(client.clone(), config);
+                    let session = handler.clone().serve_with_lifecycle(transport, lifecycle).await;
+                    if session.is_err() && !failures.is_empty() && client.is_legacy_sse(headers).await {
+                        return Err(LEGACY_SSE.into());
+                    }
+                    session
                 }
             };
             match session {
@@ -113,11 +118,11 @@ impl Endpoint {
 
 /// Errand's side of a session. It offers servers nothing: no sampling, roots or elicitation.
 #[derive(Clone, Default)]
-pub struct Client {
+pub struct SessionHandler {
     pub tools_changed: Arc<Notify>,
 }
 
-impl ClientHandler for Client {
+impl ClientHandler for SessionHandler {
     fn get_info(&self) -> ClientConfig {
         let mut info = ClientConfig::default();
         info.client_info = Implementation::new("errand", env!("CARGO_PKG_VERSION"));

@@ -2,8 +2,11 @@
 
 mod catalog;
 mod connection;
+mod http;
+mod messages;
 mod process;
 mod server;
+mod supervisor;
 mod tool;
 
 use std::{sync::Arc, time::Duration};
@@ -14,7 +17,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use self::{catalog::Catalog, connection::Endpoint, server::Server};
+use self::{catalog::Catalog, connection::Transport, server::McpServer};
 use super::Registry;
 use crate::config::{Config, ConfigError};
 
@@ -22,7 +25,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 
 /// Dropping this also ends the servers, but does not wait for them.
 pub struct Servers {
-    servers: Vec<Arc<Server>>,
+    servers: Vec<Arc<McpServer>>,
     tasks: TaskTracker,
     stop: DropGuard,
 }
@@ -33,18 +36,18 @@ impl Servers {
     pub async fn start(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
         let mut servers = Vec::new();
         for (name, section) in &config.file.mcp {
-            servers.push(Arc::new(Server::new(name, section, Endpoint::new(name, section, config)?)));
+            servers.push(Arc::new(McpServer::new(name, section, Transport::new(name, section, config)?)));
         }
         let catalog = Arc::new(Catalog::new(registry, config.file.mcp.keys()));
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         for server in &servers {
-            tasks.spawn(server.clone().supervise(catalog.clone(), stop.clone()));
+            tasks.spawn(supervisor::supervise(server.clone(), catalog.clone(), stop.clone()));
         }
         tasks.close();
         let this = Self { servers, tasks, stop: stop.drop_guard() };
         let waits = this.servers.iter().map(|server| {
             let wait = server.section.wait_secs.map_or(DEFAULT_WAIT, Duration::from_secs_f64);
-            tokio::time::timeout(wait, server.first_attempt())
+            tokio::time::timeout(wait, server.settled())
         });
         join_all(waits).await;
         Ok(this)
@@ -57,7 +60,7 @@ impl Servers {
 
     /// Returns once every server is connected, or `is_enough` holds. It is asked whenever a server's tools change.
     pub(super) async fn connected_or(&self, is_enough: impl Fn() -> bool) {
-        let mut states: Vec<_> = self.servers.iter().map(|server| server.watch()).collect();
+        let mut states: Vec<_> = self.servers.iter().map(|server| server.state.subscribe()).collect();
         while !is_enough() && self.health().any(|(_, health)| health.is_err()) {
             let _ = select_all(states.iter_mut().map(|state| Box::pin(state.changed()))).await;
         }

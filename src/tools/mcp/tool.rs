@@ -2,29 +2,27 @@
 
 use std::{error::Error, sync::Arc, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, CallToolResult, ContentBlock, ErrorCode, ResourceContents, Tool as Listed},
+    model::{CallToolRequestParams, CallToolResult, ContentBlock, ErrorCode, Tool as ListedTool},
     transport::streamable_http_client::StreamableHttpError,
 };
 use serde_json::{Map, Value, json};
 
-use super::server::Server;
+use super::server::McpServer;
 use crate::{
-    domain::{Artifact, shorten},
-    tools::{About, Output, Tool, ToolContext, ToolError},
+    domain::shorten,
+    tools::{About, Output, Tool, ToolContext, ToolError, media::Media},
 };
 
 const MAX_DESCRIPTION_BYTES: usize = 2_000;
-/// Not SVG, which can hold scripts.
-const PICTURE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub struct McpTool {
     /// What the model calls it.
     pub name: String,
-    pub server: Arc<Server>,
-    pub listed: Listed,
+    pub server: Arc<McpServer>,
+    pub listed: ListedTool,
 }
 
 impl Tool for McpTool {
@@ -69,7 +67,7 @@ impl Tool for McpTool {
                 }
                 ServiceError::McpError(error) => return Err(ToolError::Failed(error.message.to_string())),
                 _ => {
-                    tracing::warn!(server, error = self.server.endpoint.describe(&error), "an MCP call got no answer");
+                    tracing::warn!(server, error = self.server.transport.describe(&error), "an MCP call got no answer");
                     self.server.replace(&session);
                     return Err(ToolError::OutcomeUnknown(format!("the MCP server {server} gave no clear answer")));
                 }
@@ -91,36 +89,31 @@ fn was_turned_away(error: &ServiceError) -> bool {
     match cause.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(error)) => error.is_connect(),
         Some(StreamableHttpError::UnexpectedServerResponse(reply)) => reply.starts_with("HTTP 4"),
-        Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => true,
         _ => false,
     }
 }
 
+/// [`messages`](super::messages) has reduced the content to text and bytes.
 fn output(result: CallToolResult) -> Result<Output, ToolError> {
-    let mut artifacts = Vec::new();
-    let mut attach = |media_type: &str, data: &str| match BASE64_STANDARD.decode(data) {
-        Ok(bytes) if PICTURE_TYPES.contains(&media_type) => {
-            artifacts.push(Artifact { media_type: media_type.to_owned(), bytes });
-            "[a picture is attached for the user]".to_owned()
-        }
-        _ => format!("[{media_type} content that can't be shown]"),
-    };
-    let has_text = result.content.iter().any(|block| matches!(block, ContentBlock::Text(_)));
-    let structured = result.structured_content.filter(|_| !has_text).map(|value| value.to_string());
-    let blocks = result.content.into_iter().map(|block| match block {
-        ContentBlock::Text(content) => content.text,
-        ContentBlock::Image(image) => attach(&image.mime_type, &image.data),
-        ContentBlock::ResourceLink(link) => format!("{}: {}", link.name, link.uri),
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { text, .. } => text,
-            ResourceContents::BlobResourceContents { mime_type, blob, .. } => {
-                attach(mime_type.as_deref().unwrap_or("binary"), &blob)
+    let (mut texts, mut artifacts) = (Vec::new(), Vec::new());
+    for block in result.content {
+        match block {
+            ContentBlock::Text(block) => texts.push(block.text),
+            ContentBlock::Image(block) => {
+                // Some servers send a data URL, wrap the lines or use the alphabet for URLs.
+                let data = block.data.rsplit(',').next().unwrap_or_default();
+                let data = data.replace(['\r', '\n', '='], "").replace('-', "+").replace('_', "/");
+                let shown = match BASE64_STANDARD_NO_PAD.decode(data) {
+                    Ok(bytes) => Media::new(&block.mime_type, bytes).into_output(),
+                    Err(_) => "[content that is not valid base64]".to_owned().into(),
+                };
+                texts.push(shown.text);
+                artifacts.extend(shown.artifacts);
             }
-            _ => "[a resource that can't be shown]".to_owned(),
-        },
-        _ => "[content that can't be shown]".to_owned(),
-    });
-    let text = structured.into_iter().chain(blocks).collect::<Vec<_>>().join("\n");
+            _ => {}
+        }
+    }
+    let text = texts.join("\n");
     match (result.is_error == Some(true), text.is_empty()) {
         (true, true) => Err(ToolError::Failed("the tool failed without saying why".into())),
         (true, false) => Err(ToolError::Failed(text)),

@@ -8,7 +8,7 @@ mod policy;
 mod template;
 mod worker;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use self::{template::Template, worker::Worker};
 use super::{About, Output, Tool, ToolContext, ToolError};
-use crate::config::{ConfigError, Env};
+use crate::config::{PythonSettings, Sandbox};
 
 /// Prints the attempts that were not refused. It reads nothing and connects nowhere.
 const SELF_TEST: &str = "
@@ -41,58 +41,18 @@ const PRELOADS: [(&str, &[&str]); 5] = [
 /// Why there is no `python` tool.
 #[derive(Debug, thiserror::Error)]
 pub enum Unavailable {
-    /// This one stops start-up.
-    #[error(transparent)]
-    Setting(#[from] ConfigError),
     #[error("{0}. Install Python 3.9 or later, or set ERRAND_PYTHON to the path that scripts/python-env prints")]
-    Interpreter(String),
+    NoInterpreter(String),
     #[error("code can't be confined here: {0}. Run Errand in its container, on Linux for x86-64 or aarch64")]
     Sandbox(String),
 }
 
-/// How code is kept from the host's files. Seccomp and resource limits apply in both.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Sandbox {
-    /// It may read Python's own files.
-    Landlock,
-    /// It may open nothing, and has only the modules that were imported for it.
-    Sealed,
-}
-
-struct Settings {
-    interpreter: String,
-    /// The best that the kernel has, if unset.
-    sandbox: Option<Sandbox>,
-    cpu_seconds: u64,
-    memory_mib: u64,
-    concurrency: usize,
-}
-
-impl Settings {
-    fn read(env: &Env) -> Result<Self, ConfigError> {
-        Ok(Self {
-            interpreter: env.get("ERRAND_PYTHON").unwrap_or("python3").to_owned(),
-            sandbox: env.choice("ERRAND_PYTHON_SANDBOX")?,
-            cpu_seconds: env.number("ERRAND_PYTHON_CPU_SECS", 1..=3600)?.unwrap_or(5),
-            memory_mib: env.number("ERRAND_PYTHON_MEMORY_MIB", 128..=1 << 20)?.unwrap_or(1024),
-            concurrency: env.number("ERRAND_PYTHON_CONCURRENCY", 1..=256)?.unwrap_or(4),
-        })
-    }
-
-    /// Code that sleeps uses no CPU, and code that computes may have to share a core.
-    fn wall_time(&self) -> Duration {
-        Duration::from_secs(3 * self.cpu_seconds)
-    }
-}
-
 /// Clones share one template and one limit on calls.
 #[derive(Clone)]
-pub struct Python(Arc<Shared>);
+pub struct Python(Arc<Interpreter>);
 
-struct Shared {
-    settings: Settings,
+struct Interpreter {
+    settings: PythonSettings,
     sandbox: Sandbox,
     packages: Vec<String>,
     turns: Semaphore,
@@ -106,8 +66,7 @@ pub struct PythonArgs {
 
 impl Python {
     /// Starts the interpreter and checks that a worker is really confined.
-    pub async fn start(env: &Env) -> Result<Self, Unavailable> {
-        let settings = Settings::read(env)?;
+    pub async fn start(settings: PythonSettings) -> Result<Self, Unavailable> {
         let mut template = Template::start(&settings).await?;
         let self_test = async { template.fork().await.map_err(cannot_start)?.run(SELF_TEST, &settings).await };
         match self_test.await {
@@ -117,7 +76,7 @@ impl Python {
         }
         let (sandbox, packages) = (template.sandbox(), template.packages.clone());
         let turns = Semaphore::new(settings.concurrency);
-        Ok(Self(Arc::new(Shared { settings, sandbox, packages, turns, template: Mutex::new(template) })))
+        Ok(Self(Arc::new(Interpreter { settings, sandbox, packages, turns, template: Mutex::new(template) })))
     }
 
     pub fn sandbox(&self) -> Sandbox {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Sandbox;
+use crate::config::Sandbox;
 
 pub fn seccomp_filter(_: Sandbox) -> Result<Vec<u8>, String> {
     Err(format!("Errand has no sandbox for {OS} on {ARCH}"))

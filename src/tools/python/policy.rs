@@ -13,7 +13,7 @@ use seccompiler::{
     SeccompRule,
 };
 
-use super::Sandbox;
+use crate::config::Sandbox;
 
 #[rustfmt::skip]
 const SYSTEM_PATHS: &[&str] = &[

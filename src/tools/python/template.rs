@@ -19,8 +19,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Sandbox, Settings, Unavailable, Worker, policy};
-use crate::domain::headline;
+use super::{Unavailable, policy, worker::Worker};
+use crate::{
+    config::{PythonSettings, Sandbox},
+    domain::headline,
+};
 
 /// What a launcher such as pyenv's needs to find the interpreter. Workers don't keep them.
 const INHERITED: [&str; 6] = ["PATH", "HOME", "LD_LIBRARY_PATH", "PYENV_VERSION", "XDG_CACHE_HOME", "MPLCONFIGDIR"];
@@ -45,21 +48,21 @@ pub struct Template {
 
 /// What the interpreter says about itself.
 #[derive(Default)]
-struct Introduction {
+struct InterpreterInfo {
     packages: Vec<String>,
     modules: Vec<PathBuf>,
     libraries: PathBuf,
 }
 
 impl Template {
-    pub async fn start(settings: &Settings) -> Result<Self, Unavailable> {
+    pub async fn start(settings: &PythonSettings) -> Result<Self, Unavailable> {
         let filter_for = |sandbox| policy::seccomp_filter(sandbox).map_err(Unavailable::Sandbox);
         let sealed_filter = filter_for(Sandbox::Sealed)?;
-        let unusable = |cause: String| Unavailable::Interpreter(format!("{}: {cause}", settings.interpreter));
+        let unusable = |cause: String| Unavailable::NoInterpreter(format!("{}: {cause}", settings.interpreter));
         let (mut process, control) = spawn(settings).map_err(|error| unusable(error.to_string()))?;
         let introduction = timeout(START_TIME, introduction(&mut process)).await;
-        let Some(Introduction { packages, modules, libraries }) = introduction.ok().flatten() else {
-            return Err(unusable(last_words(process).await));
+        let Some(InterpreterInfo { packages, modules, libraries }) = introduction.ok().flatten() else {
+            return Err(unusable(last_error(process).await));
         };
         let ruleset = match settings.sandbox {
             Some(Sandbox::Sealed) => None,
@@ -113,14 +116,14 @@ impl Template {
 
     pub async fn stop(&mut self) {
         let _ = self.control.shutdown(std::net::Shutdown::Both);
-        // It is deaf while it imports. The kernel then kills its workers with it.
+        // It does not read the socket while it imports. If it has to be killed, the kernel kills its workers too.
         if timeout(STOP_TIME, self.process.wait()).await.is_err() {
             let _ = self.process.kill().await;
         }
     }
 }
 
-fn spawn(settings: &Settings) -> io::Result<(Child, UnixStream)> {
+fn spawn(settings: &PythonSettings) -> io::Result<(Child, UnixStream)> {
     let (control, its_end) = UnixStream::pair()?;
     let process = Command::new(&settings.interpreter)
         .args(["-I", "-S", "-B", "-u", "-X", "utf8", "-X", "int_max_str_digits=0", "-c", include_str!("template.py")])
@@ -138,9 +141,9 @@ fn spawn(settings: &Settings) -> io::Result<(Child, UnixStream)> {
     Ok((process, control))
 }
 
-async fn introduction(process: &mut Child) -> Option<Introduction> {
+async fn introduction(process: &mut Child) -> Option<InterpreterInfo> {
     let mut lines = BufReader::new(process.stdout.as_mut()?).lines();
-    let mut introduction = Introduction::default();
+    let mut introduction = InterpreterInfo::default();
     loop {
         let line = lines.next_line().await.ok()??;
         match line.split_once(' ') {
@@ -153,8 +156,8 @@ async fn introduction(process: &mut Child) -> Option<Introduction> {
     }
 }
 
-/// Why an interpreter did not introduce itself.
-async fn last_words(process: Child) -> String {
+/// Why an interpreter did not describe itself.
+async fn last_error(process: Child) -> String {
     let output = timeout(STOP_TIME, process.wait_with_output()).await.ok().and_then(Result::ok);
     let errors = output.map(|output| output.stderr).unwrap_or_default();
     headline(String::from_utf8_lossy(&errors).lines().last().unwrap_or("it did not answer as Python does"), 200)

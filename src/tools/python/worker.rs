@@ -10,8 +10,9 @@ use tokio::{
 };
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
-use super::{Settings, cannot_start};
+use super::cannot_start;
 use crate::{
+    config::PythonSettings,
     domain::{Artifact, shorten},
     tools::{MAX_OUTPUT_BYTES, Output, ToolError},
 };
@@ -33,7 +34,7 @@ pub struct Worker {
     channel: FramedRead<UnixStream, LengthDelimitedCodec>,
 }
 
-enum Ending {
+enum WorkerExit {
     Value(String),
     Error(String),
     /// The process went without a last reply.
@@ -51,7 +52,7 @@ impl Worker {
         Ok((worker, [its_lifeline, its_output.into_blocking_fd()?, its_channel]))
     }
 
-    pub async fn run(mut self, code: &str, settings: &Settings) -> Result<Output, ToolError> {
+    pub async fn run(mut self, code: &str, settings: &PythonSettings) -> Result<Output, ToolError> {
         match timeout(READY_TIME, self.channel.next()).await.ok().flatten().and_then(Result::ok).as_deref() {
             Some(b"R") => self.send(code.as_bytes()).await.map_err(cannot_start)?,
             Some([b'E', cause @ ..]) => return Err(cannot_start(String::from_utf8_lossy(cause))),
@@ -59,12 +60,12 @@ impl Worker {
         }
         let (mut printed, mut artifacts) = (Vec::new(), Vec::new());
         let wall_time = settings.wall_time();
-        let ending = timeout(wall_time, self.listen(&mut printed, &mut artifacts)).await;
+        let exit = timeout(wall_time, self.listen(&mut printed, &mut artifacts)).await;
         let stopped = |reason: String| Err(format!("Stopped: {reason}."));
-        let last = match ending {
-            Ok(Ending::Value(value)) => Ok(value),
-            Ok(Ending::Error(traceback)) => Err(traceback),
-            Ok(Ending::Died) => stopped(self.cause_of_death(settings).await),
+        let last = match exit {
+            Ok(WorkerExit::Value(value)) => Ok(value),
+            Ok(WorkerExit::Error(traceback)) => Err(traceback),
+            Ok(WorkerExit::Died) => stopped(self.cause_of_death(settings).await),
             Err(_) => stopped(format!("the code ran for more than {} s", wall_time.as_secs())),
         };
         let printed = String::from_utf8_lossy(&printed);
@@ -81,10 +82,10 @@ impl Worker {
         self.channel.get_mut().write_all(&[&(frame.len() as u32).to_be_bytes(), frame].concat()).await
     }
 
-    async fn listen(&mut self, printed: &mut Vec<u8>, figures: &mut Vec<Artifact>) -> Ending {
+    async fn listen(&mut self, printed: &mut Vec<u8>, figures: &mut Vec<Artifact>) -> WorkerExit {
         let Self { printed: pipe, channel, .. } = self;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let too_much = |what: &str| Ending::Error(format!("Stopped: the code {what}."));
+        let too_much = |what: &str| WorkerExit::Error(format!("Stopped: the code {what}."));
         let prints = async {
             let _ = pipe.take(MAX_PRINTED_BYTES as u64 + 1).read_to_end(printed).await;
             if printed.len() > MAX_PRINTED_BYTES { Err(too_much("printed more than 1 MiB")) } else { Ok(()) }
@@ -92,20 +93,20 @@ impl Worker {
         let replies = async {
             while let Some(reply) = channel.next().await {
                 match reply.as_deref() {
-                    Ok([b'V', value @ ..]) => return Ok(Ending::Value(text(value))),
-                    Ok([b'E', traceback @ ..]) => return Ok(Ending::Error(text(traceback))),
+                    Ok([b'V', value @ ..]) => return Ok(WorkerExit::Value(text(value))),
+                    Ok([b'E', traceback @ ..]) => return Ok(WorkerExit::Error(text(traceback))),
                     Ok([b'F', png @ ..]) if png.starts_with(PNG_SIGNATURE) && figures.len() < MAX_FIGURES => {
                         figures.push(Artifact { media_type: "image/png".into(), bytes: png.to_vec() });
                     }
                     _ => return Err(too_much("made a figure of more than 4 MiB, or an unreadable reply")),
                 }
             }
-            Ok(Ending::Died)
+            Ok(WorkerExit::Died)
         };
-        tokio::try_join!(prints, replies).map_or_else(|stopped| stopped, |((), ending)| ending)
+        tokio::try_join!(prints, replies).map_or_else(|stopped| stopped, |((), exit)| exit)
     }
 
-    async fn cause_of_death(&mut self, settings: &Settings) -> String {
+    async fn cause_of_death(&mut self, settings: &PythonSettings) -> String {
         let _ = self.lifeline.shutdown().await;
         match self.lifeline.read_u8().await.map(i32::from) {
             Ok(libc::SIGXCPU) => format!("the code used more than {} s of CPU time", settings.cpu_seconds),

@@ -1,4 +1,7 @@
-"""An MCP server on standard input and output. Arguments: `old`, `new` or `silent`, then names of further tools."""
+"""An MCP server on standard input and output. Arguments: `old`, `new` or `silent`, then names of further tools.
+
+The tool `replay` gives the result that it is sent. `pages.json`, if there is one, has the list of tools by cursor.
+"""
 
 import json
 import os
@@ -29,6 +32,8 @@ def call(name, arguments):
     if name == "grow":
         names.append("grown")
         send(method="notifications/tools/list_changed")
+    if name == "replay":
+        return json.loads(arguments["text"])
     special = {
         "environment": text(" ".join(os.environ)),
         "fail": {**text("no such note"), "isError": True},
@@ -44,6 +49,9 @@ def answer(method, params):
         return {"protocolVersion": "2024-11-05", **about}
     if (method, revision) == ("server/discover", "new"):
         return {"supportedVersions": ["2026-07-28"], "ttlMs": 0, "cacheScope": "private", **about}
+    if method == "tools/list" and os.path.exists("pages.json"):
+        with open("pages.json") as pages:
+            return json.load(pages).get(params.get("cursor") or "first")
     if method == "tools/list":
         schema = {"type": "object", "properties": {"text": {"type": "string"}}}
         return {"tools": [{"name": name, "inputSchema": schema} for name in names]}

@@ -1,11 +1,17 @@
 use super::*;
 
 pub fn exchanges(seen: &Seen) -> Response {
-    let ticker = |price| reply(200, json!({"lastPrice": price, "priceChangePercent": "-0.790"}));
+    let traded = |price, hours_ago: i64| {
+        let close_time = jiff::Timestamp::now().as_millisecond() - hours_ago * 3_600_000;
+        reply(200, json!({"lastPrice": price, "priceChangePercent": "-0.790", "closeTime": close_time}))
+    };
+    let ticker = |price| traded(price, 0);
     match (seen.uri.path(), &*parameter(seen, "symbol")) {
         (_, "BTCUSDT") => ticker("97000.50000000"),
         (_, "SHIBUSDT") => ticker("0.00000812"),
         (_, "OLDUSDT") => ticker("0.00000000"),
+        (_, "XMRUSDT") => traded("118.70000000", 25_000),
+        (_, "NOPEUSDT") => traded("1.00000000", 3),
         (_, "ETHUSDT") => reply(451, json!({"code": 0, "msg": "Service unavailable from a restricted location"})),
         (_, "SOLUSDT") => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "600")]).into_response(),
         ("/api/v3/ticker/24hr", _) => reply(400, json!({"code": -1121, "msg": "Invalid symbol."})),
@@ -36,8 +42,14 @@ async fn a_price_keeps_its_digits_and_names_its_currency() {
         harness.call("crypto_price", json!({"symbol": "btc", "currency": "inr"})).await.expect("ok"),
         r#"{"symbol":"BTC","price":3119.875,"currency":"INR","source":"Coinbase"}"#
     );
-    price(&harness, "NOPE").await.says("ok", "No price was found");
     price(&harness, "OLD").await.says("ok", "No price was found");
+}
+
+#[tokio::test]
+async fn the_last_trade_of_a_delisted_pair_is_not_its_price() {
+    let (_mock, harness) = started().await;
+    price(&harness, "XMR").await.says("ok", r#""price":3119.875,"currency":"USD","source":"Coinbase""#);
+    price(&harness, "NOPE").await.says("ok", "No price was found");
 }
 
 #[tokio::test]

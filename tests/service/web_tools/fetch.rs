@@ -13,6 +13,19 @@ fn site(seen: &Seen) -> Response {
             ([("content-type", "text/plain")], axum::body::Body::from_stream(lines)).into_response()
         }
         "/paper" => ([("content-type", "application/pdf")], "%PDF").into_response(),
+        "/refresh" => {
+            Html(format!("<meta http-equiv=refresh content='0; url={}'>", parameter(seen, "to"))).into_response()
+        }
+        "/refresh-header" => ([("refresh", "1; url=/story")], Html("Wait")).into_response(),
+        "/members" if seen.header("cookie") == Some("visit=1") => Html("Welcome").into_response(),
+        "/members" => Redirect::to("/door").into_response(),
+        "/door" => ([("set-cookie", "visit=1; Path=/members; HttpOnly")], Redirect::to("/members")).into_response(),
+        "/shop" => Html(
+            "<!--$?--><template id='B:0'></template>Loading<!--/$--><div hidden id='S:0'><table><tr><th>Tea<th>Price\
+             <tr><td rowspan=2>Assam<td><del>$80</del><ins>$60</ins><tr><td>$9</table></div>",
+        )
+        .into_response(),
+        "/deep" => Html("<div><blockquote><table><tr><td>".repeat(3_000) + "bottom").into_response(),
         "/missing" => reply(404, "Gone"),
         "/search" if parameter(seen, "q").contains("://") => {
             reply(200, json!({"results": [{"url": parameter(seen, "q")}]}))
@@ -115,6 +128,34 @@ async fn every_redirect_is_checked() {
     open(&harness, via("data:text/plain,x")).await.says("error", "no web page");
     open(&harness, format!("{}/loop", mock.url)).await.says("error", "too many redirects");
     assert_eq!(unlisted.seen().len(), 0);
+}
+
+#[tokio::test]
+async fn a_refresh_is_followed_and_checked_like_a_redirect() {
+    let ((mock, harness), unlisted) = (started().await, serving(site).await);
+    for path in ["refresh?to=/story", "refresh-header"] {
+        open(&harness, format!("{}/{path}", mock.url)).await.says("ok", "# News");
+    }
+    open(&harness, format!("{}/refresh?to={}", mock.url, unlisted.url)).await.says("error", "not a public address");
+    assert_eq!(unlisted.seen().len(), 0);
+}
+
+#[tokio::test]
+async fn a_cookie_lasts_through_the_redirects_of_one_call() {
+    let (mock, harness) = started().await;
+    for _ in 0..2 {
+        open(&harness, format!("{}/members", mock.url)).await.says("ok", "Welcome");
+    }
+    assert_eq!(paths(&mock), ["/members", "/door", "/members"].repeat(2));
+}
+
+#[tokio::test]
+async fn a_streamed_page_and_a_very_deep_one_give_their_text() {
+    let (mock, harness) = started().await;
+    let table = "| Tea | Price |\n|---|---|\n| Assam | ~~$80~~ $60 |\n| Assam | $9 |";
+    let url = format!("{}/shop", mock.url);
+    assert_eq!(open(&harness, url.clone()).await.expect("ok"), format!("URL: {url}\n\n{table}"));
+    open(&harness, format!("{}/deep", mock.url)).await.says("ok", "bottom");
 }
 
 #[tokio::test]

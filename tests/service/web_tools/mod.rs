@@ -1,5 +1,6 @@
-//! The built-in tools that call outside services, against mocks of those services.
+//! The clock, and the built-in tools that call outside services, against mocks of those services.
 
+mod clock;
 mod crypto;
 mod fetch;
 mod search;

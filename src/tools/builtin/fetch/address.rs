@@ -1,6 +1,5 @@
 //! Which addresses `fetch_url` may connect to: public ones, and the hosts in `ERRAND_FETCH_ALLOW`.
 
-use crate::net::HttpClient;
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -13,13 +12,14 @@ use reqwest::{
 use url::{Host, Url};
 
 use crate::{
-    config::{ConfigError, Env},
-    tools::ToolError,
+    config::Config,
+    net::HttpClient,
+    tools::{ToolError, outbound},
 };
 
 const NOT_PUBLIC: &str = "it is not a public address, and ERRAND_FETCH_ALLOW does not list it";
 
-pub(super) struct Guard {
+pub(super) struct AddressGuard {
     /// A host with no port is allowed on any.
     allowed: Vec<(Host, Option<u16>)>,
     proxied: bool,
@@ -28,15 +28,15 @@ pub(super) struct Guard {
     public_only: HttpClient,
 }
 
-impl Guard {
-    pub fn new(env: &Env, network: &crate::config::NetworkSettings, shared: &HttpClient) -> Result<Self, ConfigError> {
-        let read = |entry: &str| {
-            let problem = "expected hosts with commas, such as wiki.internal,10.0.0.5:8080";
-            host_and_port(entry).ok_or_else(|| ConfigError::setting("ERRAND_FETCH_ALLOW", problem))
-        };
-        let allowed = env.list("ERRAND_FETCH_ALLOW").into_iter().flatten().map(read).collect::<Result<_, _>>()?;
-        let public_only = HttpClient::with(network, |builder| builder.dns_resolver(PublicOnly));
-        Ok(Self { allowed, proxied: network.proxy.is_some(), shared: shared.clone(), public_only })
+impl AddressGuard {
+    pub fn new(Config { tools, network, .. }: &Config, shared: &HttpClient) -> Self {
+        let public_only = HttpClient::with(network, |builder| outbound::compressed(builder).dns_resolver(PublicOnly));
+        Self {
+            allowed: tools.fetch_allow.clone(),
+            proxied: network.proxy.is_some(),
+            shared: shared.clone(),
+            public_only,
+        }
     }
 
     /// The client that may request `url`.
@@ -56,16 +56,8 @@ impl Guard {
             }
             Host::Domain(_) => &self.public_only,
         };
-        crate::tools::outbound::client(client).await
+        outbound::client(client).await
     }
-}
-
-fn host_and_port(entry: &str) -> Option<(Host, Option<u16>)> {
-    let (host, port) = match entry.rsplit_once(':') {
-        Some((host, port)) if !entry.ends_with(']') => (host, Some(port.parse().ok()?)),
-        _ => (entry, None),
-    };
-    Some((Host::parse(host).ok().filter(|_| !host.contains('*'))?, port))
 }
 
 struct PublicOnly;
@@ -131,16 +123,6 @@ mod tests {
         let public = "11.0.0.1 100.128.0.1 172.32.0.1 223.0.0.1 ::ffff:11.0.0.1 64:ff9b::11.0.0.1 2001:200::1 2a00::1";
         for ip in public.split_whitespace() {
             assert!(is_public(ip.parse().unwrap()), "{ip}");
-        }
-    }
-
-    #[test]
-    fn an_allowed_host_is_a_name_or_an_address_with_an_optional_port() {
-        assert_eq!(host_and_port("Wiki.Internal"), Some((Host::Domain("wiki.internal".into()), None)));
-        assert_eq!(host_and_port("[::1]:80"), Some((Host::Ipv6(Ipv6Addr::LOCALHOST), Some(80))));
-        assert_eq!(host_and_port("[::1]"), Some((Host::Ipv6(Ipv6Addr::LOCALHOST), None)));
-        for entry in ["*", "*.internal", "http://wiki", "10.0.0.0/8", "wiki:http"] {
-            assert_eq!(host_and_port(entry), None, "{entry}");
         }
     }
 }

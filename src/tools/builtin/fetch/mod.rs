@@ -1,27 +1,30 @@
 //! `fetch_url`: a page's readable text, a part at a time.
 
 mod address;
-mod markdown;
+mod page;
 mod provenance;
 
-use crate::net::HttpClient;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use reqwest::header;
+use reqwest::{
+    cookie::{CookieStore, Jar},
+    header,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::Instant;
 use url::Url;
 
-use self::{address::Guard, markdown::Page};
-use crate::tools::{
-    About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError,
-    builtin::html::off_runtime,
-    outbound::{Answer, cause, time_share, web_url},
-};
+use self::{address::AddressGuard, page::WebPage};
+use super::off_runtime;
 use crate::{
-    config::{ConfigError, Env},
+    config::Config,
     domain::headline,
+    net::HttpClient,
+    tools::{
+        About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError,
+        outbound::{HttpReply, cause, time_share, web_url},
+    },
 };
 
 const MAX_REDIRECTS: usize = 8;
@@ -30,7 +33,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const PART_BYTES: usize = MAX_OUTPUT_BYTES - 2_000;
 
 pub(super) struct FetchUrl {
-    guard: Guard,
+    guard: AddressGuard,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -56,47 +59,59 @@ impl Tool for FetchUrl {
                         opened. Copy one exactly, or search for the page.";
             ToolError::Rejected(rule.into())
         })?;
-        let (url, answer) = self.follow(known, cx.deadline).await?;
-        off_runtime(move || show(&read(&answer, &url)?, &url, part.unwrap_or(1).max(1))).await?
+        let (url, page) = self.follow(known, cx.deadline).await?;
+        off_runtime(move || show(&page, &url, part.unwrap_or(1).max(1))).await?
     }
 }
 
 impl FetchUrl {
-    pub fn new(env: &Env, network: &crate::config::NetworkSettings, client: &HttpClient) -> Result<Self, ConfigError> {
-        Ok(Self { guard: Guard::new(env, network, client)? })
+    pub fn new(config: &Config, client: &HttpClient) -> Self {
+        Self { guard: AddressGuard::new(config, client) }
     }
 
-    /// Redirects are followed here, not by the client, so that each one passes the guard.
-    async fn follow(&self, mut url: Url, deadline: Instant) -> Result<(Url, Answer), ToolError> {
+    /// Redirects and refreshes are followed here, not by the client, so that each one passes the guard.
+    async fn follow(&self, mut url: Url, deadline: Instant) -> Result<(Url, WebPage), ToolError> {
         let failed = |problem: &str| ToolError::Failed(format!("The page could not be fetched ({problem})."));
+        // Cookies last for one call, so that no user's visit shapes another's.
+        let cookies = Jar::default();
         for _ in 0..=MAX_REDIRECTS {
             let request = self.guard.admit(&url).await?.get(url.clone()).timeout(time_share(deadline, 1, TIMEOUT));
             let request = request.header(header::ACCEPT, "text/html, text/*;q=0.9, */*;q=0.5");
-            let answer = Answer::to(request).await.map_err(|error| failed(&cause(error)))?;
-            if answer.status.is_success() {
-                return Ok((url, answer));
-            }
-            let location = answer.header(header::LOCATION).filter(|_| answer.status.is_redirection());
-            let location = location.ok_or_else(|| failed(&format!("HTTP {}", answer.status)))?;
-            let next = url.join(location).ok().filter(|next| next.as_str().len() <= provenance::MAX_URL_BYTES);
+            let request = request.headers(cookies.cookies(&url).map(|it| (header::COOKIE, it)).into_iter().collect());
+            let reply = HttpReply::to(request).await.map_err(|error| failed(&cause(error)))?;
+            cookies.set_cookies(&mut reply.headers.get_all(header::SET_COOKIE).iter(), &url);
+            let next = if reply.status.is_success() {
+                let from = url.clone();
+                let page = off_runtime(move || read(&reply, &from)).await??;
+                if page.moved_to.is_none() {
+                    return Ok((url, page));
+                }
+                page.moved_to
+            } else {
+                let location = reply.header(header::LOCATION).filter(|_| reply.status.is_redirection());
+                url.join(location.ok_or_else(|| failed(&format!("HTTP {}", reply.status)))?).ok()
+            };
+            let next = next.filter(|next| next.as_str().len() <= provenance::MAX_URL_BYTES);
             url = next.and_then(|next| web_url(next.as_str())).ok_or_else(|| failed("a redirect to no web page"))?;
         }
         Err(failed("too many redirects"))
     }
 }
 
-fn read(answer: &Answer, url: &Url) -> Result<Page, ToolError> {
-    let page = match answer.media_type().as_str() {
-        "" | "text/html" | "application/xhtml+xml" => markdown::convert(&answer.body, answer.charset(), url),
-        kind if kind.starts_with("text/") || kind.ends_with("json") || kind.ends_with("xml") => {
-            Page { title: String::new(), text: answer.text(), whole: true }
+fn read(reply: &HttpReply, url: &Url) -> Result<WebPage, ToolError> {
+    let body = &reply.body;
+    let not_text = || ToolError::Failed(format!("Only text can be read, and this is {}.", body.describe()));
+    let text = body.text().ok_or_else(not_text)?;
+    let page = match &*body.media_type {
+        "" | "text/html" | "application/xhtml+xml" => {
+            WebPage::convert(&body.bytes, body.charset, reply.header(header::REFRESH), url)
         }
-        kind => return Err(ToolError::Failed(format!("Only text can be read, and this is {}.", headline(kind, 80)))),
+        _ => WebPage { text, whole: true, ..WebPage::default() },
     };
-    Ok(Page { whole: page.whole && !answer.cut, ..page })
+    Ok(WebPage { whole: page.whole && !body.cut, ..page })
 }
 
-fn show(page: &Page, url: &Url, number: usize) -> Result<Output, ToolError> {
+fn show(page: &WebPage, url: &Url, number: usize) -> Result<Output, ToolError> {
     let parts = split(&page.text);
     let count = parts.len();
     let part = parts.get(number - 1).ok_or_else(|| ToolError::Rejected(format!("The last part is {count}.")))?;

@@ -2,25 +2,24 @@
 
 use std::time::Duration;
 
-use html5ever::LocalName;
+use dom_query::Selection;
 use reqwest::Method;
 use url::Url;
 
-use super::engine::Hit;
+use super::Hit;
 use crate::tools::{
     ToolError,
-    builtin::html::{self, Reader, Tag, attribute, has_class},
-    outbound::Service,
+    builtin::{html, off_runtime, service::Service},
 };
 
 pub(super) async fn search(service: &Service, query: &str, timeout: Duration) -> Result<Vec<Hit>, ToolError> {
     let request = service.request(Method::POST, "/html/", timeout).await?;
-    let answer = service.send(request.form(&[("q", query), ("b", ""), ("kl", "wt-wt")])).await?;
-    let status = answer.status.as_u16();
-    let page = html::off_runtime(move || Page::read(&answer.text())).await?;
+    let reply = service.send(request.form(&[("q", query), ("b", ""), ("kl", "wt-wt")])).await?;
+    let status = reply.status.as_u16();
+    let page = off_runtime(move || ResultsPage::read(&reply.body.text().unwrap_or_default())).await?;
     if page.challenge || matches!(status, 202 | 403 | 429) {
         // Asking again prolongs the block.
-        return Err(service.rest(Duration::from_mins(15), service.failed("it is blocking this address for now")));
+        return Err(service.pause(Duration::from_mins(15), service.failed("it is blocking this address for now")));
     }
     match status {
         200 if page.no_results || !page.hits.is_empty() => Ok(page.hits),
@@ -29,50 +28,24 @@ pub(super) async fn search(service: &Service, query: &str, timeout: Duration) ->
     }
 }
 
-#[derive(Default)]
-struct Page {
+struct ResultsPage {
     hits: Vec<Hit>,
     no_results: bool,
     challenge: bool,
-    /// Whether the current result is an advert, or has no usable link.
-    unwanted: bool,
-    /// The element whose text is being collected.
-    collecting: Option<LocalName>,
 }
 
-impl Page {
+impl ResultsPage {
     fn read(html: &str) -> Self {
-        let mut page = Self::default();
-        html::read(html, &mut page);
-        page
-    }
-}
-
-impl Reader for Page {
-    fn open(&mut self, tag: &Tag) {
-        self.no_results |= has_class(tag, &["no-results"]);
-        self.challenge |= attribute(tag, "id") == Some("challenge-form") || has_class(tag, &["anomaly-modal__title"]);
-        if has_class(tag, &["result", "web-result", "result--ad"]) {
-            self.unwanted = has_class(tag, &["result--ad"]);
-        } else if !self.unwanted && has_class(tag, &["result__a"]) {
-            let Some(url) = attribute(tag, "href").and_then(destination) else { return self.unwanted = true };
-            self.hits.push(Hit { url, ..Hit::default() });
-            self.collecting = Some(tag.name.clone());
-        } else if let Some(hit) =
-            self.hits.last_mut().filter(|_| !self.unwanted && has_class(tag, &["result__snippet"]))
-        {
-            hit.content = Some(String::new());
-            self.collecting = Some(tag.name.clone());
-        }
-    }
-
-    fn close(&mut self, name: &str) {
-        self.collecting.take_if(|open| &**open == name);
-    }
-
-    fn text(&mut self, text: &str) {
-        if let Some(hit) = self.hits.last_mut().filter(|_| self.collecting.is_some()) {
-            hit.content.as_mut().unwrap_or(hit.title.get_or_insert_default()).push_str(text);
+        let (page, _) = html::parse(html);
+        let hit = |result: Selection| {
+            let (link, snippet) = (result.select_single(".result__a"), result.select_single(".result__snippet"));
+            let content = snippet.exists().then(|| snippet.text().into());
+            Some(Hit { url: destination(&link.attr("href")?)?, title: Some(link.text().into()), content })
+        };
+        Self {
+            hits: page.select(":is(.result, .web-result):not(.result--ad)").iter().filter_map(hit).collect(),
+            no_results: page.select(".no-results").exists(),
+            challenge: page.select("#challenge-form, .anomaly-modal__title").exists(),
         }
     }
 }
@@ -91,7 +64,7 @@ mod tests {
 
     #[test]
     fn results_are_unwrapped_once_and_adverts_dropped() {
-        let page = Page::read(
+        let page = ResultsPage::read(
             r#"<div class="result result--ad"><a class="result__a" href="https://ad.test">Ad</a>
                  <a class="result__snippet">Buy</a></div>
                <div class="result web-result"><h2><a class="result__a"

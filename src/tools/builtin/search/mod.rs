@@ -3,7 +3,6 @@
 mod duckduckgo;
 mod engine;
 
-use crate::net::HttpClient;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -11,14 +10,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Position, Url};
 
-use self::engine::{Engine, Hit};
-use crate::tools::{
-    About, Output, Tool, ToolContext, ToolError,
-    outbound::{time_share, unavailable, web_url},
-};
+use self::engine::SearchEngine;
+use super::service::unavailable;
 use crate::{
-    config::{ConfigError, Env},
+    config::ToolSettings,
     domain::headline,
+    net::HttpClient,
+    tools::{
+        About, Output, Tool, ToolContext, ToolError,
+        outbound::{time_share, web_url},
+    },
 };
 
 const MAX_RESULTS: usize = 5;
@@ -27,7 +28,7 @@ const MAX_QUERY_CHARS: usize = 400;
 const ENGINE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct WebSearch {
-    engines: Vec<Engine>,
+    engines: Vec<SearchEngine>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,9 +36,17 @@ pub(super) struct Args {
     query: String,
 }
 
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Hit {
+    url: String,
+    title: Option<String>,
+    content: Option<String>,
+}
+
 impl WebSearch {
-    pub fn new(env: &Env, client: &HttpClient) -> Result<Self, ConfigError> {
-        Ok(Self { engines: Engine::configured(env, client)? })
+    pub fn new(settings: &ToolSettings, client: &HttpClient) -> Self {
+        Self { engines: SearchEngine::configured(settings, client) }
     }
 }
 
