@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::{
     domain::{ChatMessage, Owner, is_conversation_id},
     engine::{Engine, EngineError},
-    memory::search,
-    store::{Added, Conversation, Entry, ListPlace, Page, Store, StoreError, StoredMemory, StoredMessage, Transcript},
+    memory::search::{self, SearchResult},
+    store::{Conversation, ConversationCursor, MessageDetail, Page, Store, StoreError, StoredMemory, StoredMessage},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -38,9 +38,9 @@ impl Conversations {
     pub async fn list(
         &self,
         owner: &Owner,
-        before: Option<ListPlace>,
+        before: Option<ConversationCursor>,
         limit: usize,
-    ) -> Result<Page<Conversation, ListPlace>> {
+    ) -> Result<Page<Conversation, ConversationCursor>> {
         Ok(self.store.conversations(owner, before, limit).await?)
     }
 
@@ -52,18 +52,40 @@ impl Conversations {
         self.find(owner, id).await?.ok_or(ConversationError::NotFound)
     }
 
-    /// Those whose index is in `range`, oldest first.
+    /// All those whose index is in `range`, oldest first, however long they are.
     pub async fn messages(&self, conversation: &Conversation, range: Range<i64>) -> Result<Vec<StoredMessage>> {
-        Ok(self.store.messages(conversation.key, range).await?)
+        Ok(self
+            .store
+            .messages_at(conversation.key, &Vec::from_iter(range.start.max(0)..range.end), MessageDetail::TextOnly)
+            .await?)
+    }
+
+    /// At most `limit` messages from number `first` on, and fewer if they are long.
+    pub async fn message_page(
+        &self,
+        conversation: &Conversation,
+        first: i64,
+        limit: usize,
+    ) -> Result<Page<StoredMessage, i64>> {
+        let indexes = (first..conversation.message_count).take(limit);
+        let items = self.store.message_page(conversation.key, indexes, MessageDetail::TextOnly).await?.items;
+        let next = items.last().map(|last| last.index + 1).filter(|next| *next < conversation.message_count);
+        Ok(Page { items, next })
     }
 
     pub async fn memory(&self, conversation: &Conversation) -> Result<StoredMemory> {
         Ok(self.store.memory(conversation.key).await?.0)
     }
 
-    /// The best hits with their neighbours, oldest first.
-    pub async fn search(&self, conversation: &Conversation, query: &str, limit: usize) -> Result<Vec<StoredMessage>> {
-        Ok(search::messages(&self.store, conversation.key, conversation.message_count, query, limit).await?)
+    /// The best hits with their neighbours: `limit` messages in all, oldest first. The page starts at number `first`.
+    pub async fn search(
+        &self,
+        conversation: &Conversation,
+        query: &str,
+        limit: usize,
+        first: i64,
+    ) -> Result<Page<SearchResult, i64>> {
+        Ok(search::messages(&self.store, conversation.key, conversation.message_count, query, limit, first).await?)
     }
 
     /// Adds messages without a run, to a conversation that is made if need be.
@@ -78,8 +100,7 @@ impl Conversations {
         if let Some(blank) = messages.iter().position(|message| message.content.text().trim().is_empty()) {
             return refuse(&format!("`messages[{blank}].content` must not be blank."));
         }
-        let entries: Vec<_> = messages.into_iter().map(Entry::from).collect();
-        if self.store.add(owner, id, Transcript { entries: &entries, ..Transcript::default() }).await? == Added::Busy {
+        if !self.store.append_messages(owner, id, &messages).await? {
             return Err(ConversationError::Busy);
         }
         let conversation = self.get(owner, id).await?;

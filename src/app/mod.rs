@@ -1,14 +1,20 @@
 //! Builds the service from its settings, and holds the use cases that front ends share. A front end reaches the
 //! store only through here or through the [`Engine`].
 
+mod archives;
 mod conversations;
 pub mod doctor;
 
 use std::sync::Arc;
 
+pub use archives::Archives;
 pub use conversations::{ConversationError, Conversations};
 
-pub use crate::store::{Conversation, ListPlace, Page, RunFilter, Scope, StoreError, StoredMemory, StoredMessage};
+pub use crate::memory::search::SearchResult;
+pub use crate::store::{
+    Conversation, ConversationCursor, ConversationInfo, Coverage, ImportedMessage, Page, RunFilter, Scope, StoreError,
+    StoredMemory, StoredMessage,
+};
 use crate::{
     config::{Config, ConfigError},
     engine::{Engine, Snapshot},

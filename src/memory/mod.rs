@@ -4,12 +4,10 @@
 mod context;
 mod findings;
 mod notes;
-mod ranking;
 pub mod recall;
 pub mod search;
 mod size;
 mod summarizer;
-mod terms;
 
 use std::sync::Arc;
 

@@ -7,10 +7,12 @@ use serde_json::Value;
 use super::size::{cost, start_within};
 use crate::{
     domain::{Finish, Notes, Reply},
-    llm::parse,
+    llm::{estimate_tokens, parse},
 };
 
-const ITEM_TOKENS: usize = 100;
+/// A fact or a task of this length is cut only if its whole list has less room.
+const LEAST_ITEM_TOKENS: usize = 150;
+const CUT_MARK: &str = " … [cut]";
 
 pub(super) fn most_tokens(window: usize) -> usize {
     (window / 6).min(2000)
@@ -25,32 +27,41 @@ pub(super) fn read(reply: &Reply, earlier: &Notes, window: usize) -> Option<Note
         let items = json[key].as_array()?.iter().filter(|item| !item.is_null()).map(text);
         Some(items.filter(|item| !item.is_empty()).collect::<Vec<_>>())
     };
-    // Tasks do all get done, but a model that lists no facts has forgotten them.
+    // An empty list of tasks may be right. An empty list of facts means that the model has forgotten them.
     let facts = list("facts").filter(|facts| !facts.is_empty()).unwrap_or_else(|| earlier.facts.clone());
     let open_tasks = list("open_tasks").unwrap_or_else(|| earlier.open_tasks.clone());
     Some(bounded(&Notes { summary, facts, open_tasks }, window))
 }
 
-/// The model is asked to put what matters most first, so it is the ends that go.
+/// The model is asked to put what matters most first, so the last items are the ones that are dropped.
 pub(super) fn bounded(notes: &Notes, window: usize) -> Notes {
     let mut room = most_tokens(window);
-    let summary = start_within(&notes.summary, room / 2).to_owned();
+    let summary = within(&notes.summary, room / 2);
     room = room.saturating_sub(cost(&summary));
-    let open_tasks = first_within(&notes.open_tasks, room / 3);
+    let open_tasks = those_that_fit(&notes.open_tasks, room / 3);
     room -= open_tasks.iter().map(|task| cost(task)).sum::<usize>();
-    Notes { summary, facts: first_within(&notes.facts, room), open_tasks }
+    Notes { summary, facts: those_that_fit(&notes.facts, room), open_tasks }
 }
 
-fn first_within(items: &[String], mut room: usize) -> Vec<String> {
-    let mut kept: Vec<String> = Vec::new();
-    for item in items.iter().map(|item| start_within(item, ITEM_TOKENS)) {
-        if kept.iter().all(|other| other != item) {
-            let Some(rest) = room.checked_sub(cost(item)) else { break };
+fn those_that_fit(items: &[String], mut room: usize) -> Vec<String> {
+    // One long item must leave room for others.
+    let item_tokens = (room / 2).max(LEAST_ITEM_TOKENS).min(room.saturating_sub(cost("")));
+    let mut kept = Vec::new();
+    for item in items.iter().map(|item| within(item, item_tokens)) {
+        if let Some(rest) = room.checked_sub(cost(&item)).filter(|_| !kept.contains(&item)) {
             room = rest;
-            kept.push(item.to_owned());
+            kept.push(item);
         }
     }
     kept
+}
+
+/// `text` in at most `tokens`. A cut is marked, since the start of a statement can read like a whole one.
+fn within(text: &str, tokens: usize) -> String {
+    if estimate_tokens(text) <= tokens {
+        return text.to_owned();
+    }
+    format!("{}{CUT_MARK}", start_within(text, tokens.saturating_sub(estimate_tokens(CUT_MARK))).trim_end())
 }
 
 pub(super) fn for_prompt(notes: &Notes, window: usize) -> Option<Arc<str>> {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     domain::{ConversationKey, Usage},
     llm::{Format, Listener, Model, Prompt},
-    store::{Coverage, End, StoreError, StoredMemory, StoredMessage},
+    store::{Coverage, ReadFrom, StoreError, StoredMemory, StoredMessage},
 };
 
 const MOST_PIECE_TOKENS: usize = 8000;
@@ -79,7 +79,8 @@ impl Memory {
         let window = self.chain.context_tokens();
         let room = (window / 3).min(MOST_PIECE_TOKENS) >> failures.min(2);
         let range = from.messages..goal.min(from.messages + MOST_PIECE_MESSAGES);
-        let messages = self.store.messages_within(conversation, range, End::Oldest, room * MOST_BYTES_A_TOKEN).await?;
+        let messages =
+            self.store.messages_within(conversation, range, ReadFrom::Oldest, room * MOST_BYTES_A_TOKEN).await?;
         if messages.is_empty() {
             return Err(SummaryError::Model("The conversation was erased.".into()));
         }

@@ -15,7 +15,7 @@ use db::{Database, Session, sql};
 pub use db::{Page, Result, StoreError};
 pub use jobs::ClaimedJob;
 pub use runs::*;
-pub use search::{Excerpt, Passage, SearchIndex};
+pub use search::{Corpus, Excerpt, IndexPosition, Passage, SearchIndex};
 
 use crate::config::{ConfigError, DatabaseSettings};
 

@@ -9,7 +9,7 @@ async fn erase(client: &Client, conversation: &str) -> Reply {
 }
 
 async fn assert_nothing_is_left(setup: &Setup) {
-    let tables = "conversations messages runs events inbox artifacts memories search_indexes passages";
+    let tables = "conversations messages runs events inbox files jobs memories search_indexes passages";
     for table in tables.split(' ').chain((!setup.database.is_postgres()).then_some("passage_terms")) {
         assert_eq!(setup.database.number(&format!("SELECT count(*) FROM {table}")).await, 0, "{table}");
     }
@@ -29,28 +29,50 @@ async fn conversations_are_listed_by_last_use_with_a_title() {
 }
 
 #[tokio::test]
+async fn pages_of_long_messages_end_early_and_go_on() {
+    let errand =
+        Setup::new(&Provider::scripted([]).await).await.env("CONVERSATION_MEMORY_THRESHOLD", 100).start().await;
+    for bytes in [1_500_000, 1_500_000, 3_000_000, 10, 1_500_000] {
+        errand.append("c", [format!("kayak{}", "-".repeat(bytes))]).await;
+    }
+    for (list, expected) in [
+        ("messages?limit=20", json!([[0, 1], [2, 3], [4]])),
+        ("messages?limit=1", json!([[0], [1], [2], [3], [4]])),
+        ("search?q=kayak", json!([[0, 1], [2, 3], [4]])),
+    ] {
+        let (mut pages, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(next) = cursor {
+            let page = errand.get(&format!("/api/conversations/c/{list}&cursor={next}")).await.expect(200);
+            pages.push(column(&page["items"], "index"));
+            cursor = page["next_cursor"].as_str().map(str::to_owned);
+        }
+        assert_eq!(json!(pages), expected, "{list}");
+    }
+}
+
+#[tokio::test]
 async fn messages_are_appended_in_any_order_of_roles_but_not_during_a_run() {
     let gate = Gate::default();
     let model = Provider::scripted([says("Hi.").after(&gate)]).await;
     let errand = Errand::with(&model).await;
     let append =
         async |messages: Value| errand.post("/api/conversations/c/messages", json!({"messages": messages})).await;
-    let said = |role, content| json!({"role": role, "content": content});
+    let message = |role, content| json!({"role": role, "content": content});
     for (bad, field) in [
         (json!([]), "messages"),
-        (json!([said("user", "a"), said("system", "b")]), "messages[1].role"),
-        (json!([said("user", " ")]), "messages[0].content"),
+        (json!([message("user", "a"), message("system", "b")]), "messages[1].role"),
+        (json!([message("user", " ")]), "messages[0].content"),
     ] {
         assert!(append(bad).await.problem(422, "invalid_field").contains(field));
     }
     errand.get("/api/conversations/c").await.problem(404, "conversation_not_found");
 
     assert_eq!(
-        append(json!([said("assistant", "One"), said("assistant", "Two")])).await.expect(200)["message_count"],
+        append(json!([message("assistant", "One"), message("assistant", "Two")])).await.expect(200)["message_count"],
         2
     );
     let run = errand.start(json!({"conversation_id": "c", "user_input": "Three"})).await;
-    append(json!([said("user", "Too soon")])).await.problem(409, "conversation_busy");
+    append(json!([message("user", "Too soon")])).await.problem(409, "conversation_busy");
     gate.open();
     errand.until(&run, "completed").await;
     assert_eq!(model.last_turn().contents("assistant"), ["One", "Two"]);

@@ -1,5 +1,8 @@
 //! `errand import` and `errand export`.
 
+mod formats;
+mod large;
+
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::support::{memory::*, *};
@@ -123,4 +126,23 @@ async fn each_owner_has_conversations_of_their_own() {
             format!("conversations: {count}\n")
         );
     }
+}
+
+#[tokio::test]
+async fn an_export_names_the_owners_that_it_left_out() {
+    let setup = Setup::bare().await.file("in/a/conversation.json", HELLO).file("in/b/conversation.json", HELLO);
+    let owners = ["jwt:https://id.example/#ana", "key:shop", "key:shop:ana"];
+    assert!(setup.run(&["import", "in", "--owner", owners[0]], "").await.ok);
+    assert_eq!(setup.run(&["export", "out", "--owner", owners[0]], "").await.stderr, "");
+    for owner in &owners[1..] {
+        assert!(setup.run(&["import", "in", "--owner", owner], "").await.ok);
+    }
+
+    let left_out = async |args: &[&str]| {
+        let ran = setup.run(args, "").await;
+        let names = ran.stderr.lines().filter_map(|line| line.trim().strip_suffix(" (conversations: 2)"));
+        names.map(str::to_owned).collect::<Vec<_>>()
+    };
+    assert_eq!(left_out(&["export", "out"]).await, owners);
+    assert_eq!(left_out(&["export", "out", "--owner", "shop"]).await, [owners[0], owners[2]]);
 }

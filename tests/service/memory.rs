@@ -119,6 +119,25 @@ async fn every_word_is_shown_to_the_summarizer_in_pieces_that_fit_and_its_notes_
 }
 
 #[tokio::test]
+async fn a_long_fact_is_kept_whole_or_cut_between_words_with_a_mark() {
+    let fact = format!("{}the amount is 1250000", "Under the lease of the north hall, ".repeat(10));
+    let amounts = "1,250,000 ".repeat(2000);
+    let reply = json!({"summary": amounts, "facts": [fact, amounts, "Ana is vegan"], "open_tasks": [amounts]});
+    let model = Provider::summarizing(move |_| says("").delta(json!({"content": reply.to_string()}))).await;
+    let errand = Errand::with(&model).await;
+    errand.append("c", numbered(22)).await;
+    let memory = errand.until_summarized("c", 11).await;
+    assert_eq!((&memory["facts"][0], &memory["facts"][2]), (&json!(fact), &json!("Ana is vegan")));
+
+    errand.say("c", "How much?").await;
+    assert!(model.last_turn().mentions(&fact));
+    for cut in [&memory["summary"], &memory["facts"][1], &memory["open_tasks"][0]] {
+        let cut = cut.as_str().unwrap();
+        assert!(cut.ends_with(" 1,250,000 … [cut]") && model.last_turn().mentions(cut), "{cut}");
+    }
+}
+
+#[tokio::test]
 async fn a_summary_that_died_with_its_process_is_made_by_the_next() {
     let (gate, first) = (Gate::default(), AtomicBool::new(true));
     let held = gate.clone();

@@ -1,5 +1,7 @@
 //! Finding old messages: unasked, through the tool, and through the search route.
 
+mod tool_results;
+
 use crate::support::{memory::*, *};
 
 async fn quiet() -> (Provider, Errand) {
@@ -105,4 +107,39 @@ async fn searches_that_index_at_the_same_time_agree() {
     let searches = (0..6).map(|number| replicas[number % 2].search("c", "4321", 9));
     assert_eq!(futures_util::future::join_all(searches).await, vec![json!([4320, 4321, 4322]); 6]);
     assert_eq!(setup.database.number("SELECT count(*) FROM passages").await, 4500);
+}
+
+#[tokio::test]
+async fn a_name_or_a_number_is_found_in_its_other_spellings() {
+    let (_model, errand) = quiet().await;
+    let pairs = [
+        ("أحمد", "احمد"),
+        ("مصطفى", "مصطفي"),
+        ("اسلام", "إسلام"),
+        ("فَاطِمَة", "فاطمه"),
+        ("کریم", "كريم"),
+        ("٤٢٧", "427"),
+        ("958", "९५८"),
+        ("München", "Muenchen"),
+        ("Koeln", "Köln"),
+        ("Zürich", "zurich"),
+        ("Århus", "Aarhus"),
+    ];
+    errand.append("c", pairs.map(|(text, _)| text)).await;
+    for (index, (_, query)) in pairs.iter().enumerate() {
+        assert_eq!(errand.search("c", query, 1).await, json!([index]), "{query}");
+    }
+    assert_eq!(errand.search("c", "428", 1).await, json!([]));
+}
+
+#[tokio::test]
+async fn searches_agree_on_a_message_that_takes_several_transactions_to_index() {
+    let setup = Setup::new(&Provider::scripted([]).await).await;
+    let replicas = [setup.start().await, setup.start().await];
+    // Each line is one passage.
+    let lines: String = (0..800).map(|number| format!("w{number} {}\n", "-".repeat(600))).collect();
+    replicas[0].append("c", ["First".to_owned(), lines, "Last".into()]).await;
+    let searches = (0..4).map(|number| replicas[number % 2].search("c", "w777", 1));
+    assert_eq!(futures_util::future::join_all(searches).await, vec![json!([1]); 4]);
+    assert_eq!(setup.database.number("SELECT count(*) FROM passages").await, 802);
 }

@@ -1,61 +1,114 @@
 //! `errand export`.
 
-use std::{collections::HashSet, fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, process::ExitCode};
+use std::{
+    collections::HashSet,
+    fs::{self, DirBuilder, File, OpenOptions},
+    io::{BufWriter, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+    process::ExitCode,
+};
 
 use anyhow::Context;
+use serde_json::to_string_pretty;
 use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
-    Args, MESSAGES_AT_ONCE,
-    files::{self, CONVERSATION, ConversationFile, MEMORY, Totals},
-    open_store,
+    Args,
+    format::{CONVERSATION, ExportedMessage, FileHeader, MEMORY, MemoryFile, Totals},
+    open_archives, owner_name,
 };
 use crate::{
-    cli::print_line,
-    store::{Conversation, Entry, Store},
+    app::{Archives, Conversation},
+    cli::{print_line, terminal::inert},
+    domain::Owner,
 };
 
 const MAX_NAME_BYTES: usize = 200;
+const MOST_OWNERS_NAMED: usize = 100;
 
 pub(in crate::cli) async fn run(Args { dir, owner }: Args) -> anyhow::Result<ExitCode> {
-    let store = open_store().await?;
-    create(&dir).with_context(|| dir.display().to_string())?;
-    // In one query: a conversation that is used during the export would move between pages.
-    let mut conversations = store.conversations(&owner, None, i32::MAX as usize).await?.items;
-    conversations.sort_unstable_by_key(|conversation| conversation.key);
-    let mut taken = HashSet::new();
-    for conversation in &conversations {
+    let archives = open_archives().await?;
+    create_folder(&dir).with_context(|| dir.display().to_string())?;
+    let (mut taken, mut exported) = (HashSet::new(), 0);
+    for conversation in archives.conversations(&owner).await? {
         let name = folder_name(&conversation.conversation_id, &mut taken);
         let exact_id = (name != conversation.conversation_id).then(|| conversation.conversation_id.clone());
         let folder = dir.join(name);
-        export(&store, conversation, exact_id, &folder).await.with_context(|| folder.display().to_string())?;
+        let written = export(&archives, &conversation, exact_id, &folder).await;
+        exported += usize::from(written.with_context(|| folder.display().to_string())?);
     }
-    store.close().await;
-    print_line(&format!("conversations: {}", conversations.len()))
+    report_other_owners(&owner, archives.owners().await?);
+    archives.close().await;
+    print_line(&format!("conversations: {exported}"))
 }
 
-async fn export(store: &Store, of: &Conversation, exact_id: Option<String>, folder: &Path) -> anyhow::Result<()> {
-    // The count that comes with the memory is never behind it.
-    let (memory, count) = store.memory(of.key).await?;
-    let mut messages = Vec::new();
-    for start in (0..count).step_by(MESSAGES_AT_ONCE as usize) {
-        messages.extend(store.messages(of.key, start..start + MESSAGES_AT_ONCE).await?.into_iter().map(Entry::from));
+/// An export that is meant as a backup must not seem complete when it is not.
+fn report_other_owners(exported: &Owner, owners: Vec<(Owner, i64)>) {
+    let others = owners.iter().filter(|(owner, _)| owner != exported);
+    let mut others: Vec<_> = others.map(|(owner, conversations)| (owner_name(owner), conversations)).collect();
+    if others.is_empty() {
+        return;
     }
+    others.sort_unstable();
+    eprintln!("note: only {} was exported. These owners were left out; name one with --owner:", owner_name(exported));
+    for (name, conversations) in others.iter().take(MOST_OWNERS_NAMED) {
+        eprintln!("  {} (conversations: {conversations})", inert(name));
+    }
+    if let more @ 1.. = others.len().saturating_sub(MOST_OWNERS_NAMED) {
+        eprintln!("  and {more} more");
+    }
+}
+
+/// Returns false if the conversation was erased meanwhile. Each file is written under another name and then renamed,
+/// so that an export which is cut short does not spoil an earlier one.
+async fn export(
+    archives: &Archives,
+    of: &Conversation,
+    exact_id: Option<String>,
+    folder: &Path,
+) -> anyhow::Result<bool> {
+    create_folder(folder)?;
+    let draft = folder.join("draft.partial");
+    let mut file = create_file(&draft)?;
     let errand = Totals { created_at: Some(of.created_at), updated_at: Some(of.updated_at), usage: of.usage };
-    create(folder)?;
-    files::write_json(&folder.join(CONVERSATION), &ConversationFile { exact_id, errand, messages })?;
-    files::write_memory(&folder.join(MEMORY), memory)
+    let header = to_string_pretty(&FileHeader { exact_id, errand })?;
+    write!(file, "{},\n  \"messages\": [", header.strip_suffix("\n}").expect("an indented object"))?;
+    let memory = archives.export(of, |message| {
+        let separator = if message.index == 0 { "" } else { "," };
+        let message = to_string_pretty(&ExportedMessage::from(message))?;
+        Ok(write!(file, "{separator}\n    {}", message.replace('\n', "\n    "))?)
+    });
+    let Some(memory) = memory.await? else {
+        fs::remove_file(draft)?;
+        // It stays if it holds an earlier export.
+        fs::remove_dir(folder).ok();
+        return Ok(false);
+    };
+    writeln!(file, "\n  ]\n}}")?;
+    file.flush()?;
+    fs::rename(&draft, folder.join(CONVERSATION))?;
+
+    let mut file = create_file(&draft)?;
+    writeln!(file, "{}", to_string_pretty(&MemoryFile::from(memory))?)?;
+    file.flush()?;
+    fs::rename(&draft, folder.join(MEMORY))?;
+    Ok(true)
 }
 
-fn create(folder: &Path) -> std::io::Result<()> {
+fn create_folder(folder: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// The id itself if common file systems can hold it beside the names that are `taken`, else a likeness and a hash.
+fn create_file(path: &Path) -> std::io::Result<BufWriter<File>> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).map(BufWriter::new)
+}
+
+/// The id itself if common file systems can hold it beside the names that are `taken`, else a safe form and a hash.
 fn folder_name(id: &str, taken: &mut HashSet<String>) -> String {
-    let likeness = id.trim_matches(['.', ' ']).replace(['/', '\\', ':', '*', '?', '"', '<', '>', '|'], "_");
-    let mut name = likeness[..likeness.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
+    let safe = id.trim_matches(['.', ' ']).replace(['/', '\\', ':', '*', '?', '"', '<', '>', '|'], "_");
+    let mut name = safe[..safe.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
     let mut is_free = |name: &str| taken.insert(name.to_lowercase().nfc().collect());
     let mut usable = name == id && is_free(&name);
     while !usable {

@@ -6,26 +6,32 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 
 use super::{
-    Args, MESSAGES_AT_ONCE,
-    files::{self, CONVERSATION, ConversationFile, MEMORY, Totals},
-    open_store,
+    Args,
+    format::{CONVERSATION, FileHeader, MEMORY, MemoryFile, Totals},
+    open_archives,
+    reader::{read_conversation, read_memory},
 };
 use crate::{
+    app::{Archives, ConversationInfo, Coverage, ImportedMessage, StoredMemory},
     cli::{print_line, terminal::inert},
-    domain::{ConversationKey, Owner, is_conversation_id},
-    memory::search,
-    store::{Added, Entry, Store, Transcript},
+    domain::{Notes, Owner, is_conversation_id},
 };
+
+/// What one transaction stores. On SQLite every other write waits for it.
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_MESSAGES: usize = 1000;
 
 pub(in crate::cli) async fn run(Args { dir, owner }: Args) -> anyhow::Result<ExitCode> {
     let folders = folders(&dir).with_context(|| dir.display().to_string())?;
-    let store = open_store().await?;
+    let archives = open_archives().await?;
     let (mut messages, mut failed) = (0, 0);
     for folder in &folders {
-        match import(&store, &owner, folder).await {
+        match import(&archives, &owner, folder).await {
             Ok(added) => messages += added,
             Err(error) => {
                 eprintln!("error: {}", inert(&format!("{error:#}")));
@@ -33,12 +39,12 @@ pub(in crate::cli) async fn run(Args { dir, owner }: Args) -> anyhow::Result<Exi
             }
         }
     }
-    store.close().await;
+    archives.close().await;
     print_line(&format!("conversations: {}, new messages: {messages}, failed: {failed}", folders.len() - failed))?;
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Those with a JSON file in them, so that a misnamed one is reported. The rest are what other programs leave behind.
+/// The folders that have any JSON file, so that a misnamed file is reported. Other programs leave the rest behind.
 fn folders(dir: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let is_json = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -60,44 +66,67 @@ fn list(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 /// Returns how many messages were new.
-async fn import(store: &Store, owner: &Owner, folder: &Path) -> anyhow::Result<usize> {
-    let (path, memory_path) = (folder.join(CONVERSATION), folder.join(MEMORY));
-    let named = || path.display().to_string();
-    let ConversationFile { exact_id, errand, messages } = files::read_conversation(&path).with_context(named)?;
-    let memory = files::read_memory(&memory_path, messages.len()).with_context(|| memory_path.display().to_string())?;
-    let id =
-        exact_id.as_deref().or(folder.file_name().and_then(|name| name.to_str())).filter(|id| is_conversation_id(id));
-    let id =
-        id.with_context(|| format!("{}: its id is not 1 to 128 printable characters; rename the folder", named()))?;
-
-    let mut stored = 0;
-    if let Some(existing) = store.conversation(owner, id).await? {
-        stored = existing.message_count;
-        check_same_start(store, existing.key, stored.min(messages.len() as i64), &messages)
-            .await
-            .with_context(named)?;
-    }
-    let entries = messages.get(stored as usize..).unwrap_or_default();
-    let Totals { created_at, updated_at, usage } = errand;
-    let transcript =
-        Transcript { entries, follows: Some(stored), memory: memory.as_ref(), usage, created_at, updated_at };
-    let Added::Stored(key) = store.add(owner, id, transcript).await.with_context(named)? else {
-        bail!("{}: the conversation is in use; import it again later", named());
-    };
-    // Otherwise the first reply would wait for it.
-    search::index(store, key, messages.len() as i64).await.with_context(named)?;
-    Ok(entries.len())
+async fn import(archives: &Archives, owner: &Owner, folder: &Path) -> anyhow::Result<i64> {
+    let (info, path) = (check(folder)?, folder.join(CONVERSATION));
+    let batches = ReceiverStream::new(read_batches(path.clone()));
+    archives.import(owner, &info, batches).await.with_context(|| path.display().to_string())
 }
 
-async fn check_same_start(store: &Store, key: ConversationKey, count: i64, entries: &[Entry]) -> anyhow::Result<()> {
-    for start in (0..count).step_by(MESSAGES_AT_ONCE as usize) {
-        for stored in store.messages(key, start..count.min(start + MESSAGES_AT_ONCE)).await? {
-            ensure!(
-                entries[stored.index as usize].is_stored_as(&stored),
-                "a conversation with this id exists, and its message {} differs; rename the folder, or erase that one",
-                stored.index
-            );
-        }
-    }
-    Ok(())
+/// Reads both files through once. So a bad file never touches the database, and the id may follow the messages.
+fn check(folder: &Path) -> anyhow::Result<ConversationInfo> {
+    let (path, memory_path) = (folder.join(CONVERSATION), folder.join(MEMORY));
+    let memory = read_memory(&memory_path).with_context(|| memory_path.display().to_string())?;
+    let last_summarized = memory.as_ref().and_then(|memory| memory.last_summarized_index).unwrap_or(-1);
+
+    // System messages and tool results have a place in the file, but none in the conversation.
+    let (mut message_count, mut summarized) = (0, 0);
+    let read = read_conversation(&path, &mut |place, _| {
+        message_count += 1;
+        summarized += i64::from(place as i64 <= last_summarized);
+        Ok(())
+    });
+    let (FileHeader { exact_id, errand }, length) = read.with_context(|| path.display().to_string())?;
+
+    let memory = memory.and_then(|memory| stored_memory(memory, summarized));
+    ensure!(
+        memory.is_none() || (-1..length as i64).contains(&last_summarized),
+        "{}: last_summarized_index is {last_summarized}, but {CONVERSATION} has {length} messages, numbered from 0",
+        memory_path.display()
+    );
+    let id = exact_id.or_else(|| Some(folder.file_name()?.to_str()?.to_owned())).filter(|id| is_conversation_id(id));
+    let conversation_id = id.with_context(|| {
+        format!("{}: its id is not 1 to 128 printable characters; rename the folder", path.display())
+    })?;
+    let Totals { created_at, updated_at, usage } = errand;
+    Ok(ConversationInfo { conversation_id, message_count, memory, usage, created_at, updated_at })
+}
+
+/// A blank memory covers nothing, whatever its index says.
+fn stored_memory(file: MemoryFile, messages: i64) -> Option<StoredMemory> {
+    let notes = Notes {
+        summary: file.summary.unwrap_or_default(),
+        facts: file.facts.unwrap_or_default(),
+        open_tasks: file.open_tasks.unwrap_or_default(),
+    };
+    let covers = Coverage { messages, bytes: file.further_bytes.unwrap_or(0) };
+    (!notes.is_empty()).then_some(StoredMemory { notes, covers })
+}
+
+/// Reads on a thread of its own, which stays one batch ahead and stops when the receiver is dropped.
+fn read_batches(path: PathBuf) -> mpsc::Receiver<anyhow::Result<Vec<ImportedMessage>>> {
+    let (sender, receiver) = mpsc::channel(1);
+    tokio::task::spawn_blocking(move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let read = read_conversation(&path, &mut |_, message| {
+            bytes += message.content.text().len() + message.findings.iter().map(|it| it.output.len()).sum::<usize>();
+            batch.push(message);
+            if bytes >= BATCH_BYTES || batch.len() >= BATCH_MESSAGES {
+                bytes = 0;
+                sender.blocking_send(Ok(std::mem::take(&mut batch))).ok().context("the import has stopped")?;
+            }
+            Ok(())
+        });
+        sender.blocking_send(read.map(|_| batch)).ok();
+    });
+    receiver
 }

@@ -1,16 +1,20 @@
 //! `errand import` and `errand export`: one owner's conversations as folders of JSON files.
 
 pub(super) mod export;
-mod files;
+mod format;
 pub(super) mod import;
+mod messages;
+mod reader;
+mod text_file;
 
 use std::path::PathBuf;
 
 use super::logging;
-use crate::{config::Env, domain::Owner, store::Store};
-
-/// Reading this many at a time keeps each query short.
-const MESSAGES_AT_ONCE: i64 = 1000;
+use crate::{
+    app::Archives,
+    config::{DatabaseSettings, Env},
+    domain::Owner,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -37,10 +41,20 @@ fn owner(text: &str) -> Result<Owner, &'static str> {
     }
 }
 
-async fn open_store() -> anyhow::Result<Store> {
+/// As `--owner` takes it.
+fn owner_name(owner: &Owner) -> String {
+    match owner {
+        Owner::Local => "local".into(),
+        Owner::Key { name, user: None } => format!("key:{name}"),
+        Owner::Key { name, user: Some(user) } => format!("key:{name}:{user}"),
+        Owner::Jwt { issuer, subject } => format!("jwt:{issuer}#{subject}"),
+    }
+}
+
+async fn open_archives() -> anyhow::Result<Archives> {
     let env = Env::load()?;
     logging::start(&env, "error")?;
-    Ok(Store::open(&crate::config::DatabaseSettings::read(&env)?).await?)
+    Ok(Archives::open(&DatabaseSettings::read(&env)?).await?)
 }
 
 #[cfg(test)]

@@ -104,6 +104,8 @@ async fn read_conversation(
 }
 
 /// List what the user and the assistant said, oldest first
+///
+/// A page ends early once it holds 4 MiB of text.
 #[utoipa::path(get, path = "/api/conversations/{id}/messages", tag = "conversations", params(("id" = String, Path), Paging),
     responses((status = 200, description = "A page of messages", body = List<Message>)))]
 async fn list_messages(
@@ -113,10 +115,12 @@ async fn list_messages(
     Query(paging): Query<Paging>,
 ) -> Result<Json<List<Message>>, Problem> {
     let conversation = state.conversations.get(&owner, &id).await?;
-    let start = i64::from(paging.cursor::<u32>()?.unwrap_or(0));
-    let end = start + paging.limit()? as i64;
-    let items = state.conversations.messages(&conversation, start..end).await?;
-    Ok(Json(List::of(items, (end < conversation.message_count).then_some(end))))
+    let page = state.conversations.message_page(&conversation, first_index(&paging)?, paging.limit()?).await?;
+    Ok(Json(List::of(page.items, page.next)))
+}
+
+fn first_index(paging: &Paging) -> Result<i64, Problem> {
+    Ok(paging.cursor::<u32>()?.unwrap_or(0).into())
 }
 
 /// Erase a conversation
@@ -194,19 +198,45 @@ struct Search {
     /// How many messages in all, neighbours included.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
+    /// The `next_cursor` of the page before, which had the same `q` and `limit`.
+    cursor: Option<String>,
 }
 
-/// Search a conversation's messages
+#[derive(Serialize, ToSchema)]
+struct SearchResult {
+    #[serde(flatten)]
+    message: Message,
+    /// The passages of its run's tool results that match, the best first.
+    tool_results: Vec<ToolExcerpt>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ToolExcerpt {
+    /// The tool and its arguments.
+    call: String,
+    text: String,
+}
+
+impl From<app::SearchResult> for SearchResult {
+    fn from(found: app::SearchResult) -> Self {
+        let excerpts = found.tool_results.into_iter().map(|it| ToolExcerpt { call: it.call, text: it.text });
+        Self { message: found.message.into(), tool_results: excerpts.collect() }
+    }
+}
+
+/// Search a conversation's messages and tool results
+///
+/// The results take more than one page only if they hold over 4 MiB of text.
 #[utoipa::path(get, path = "/api/conversations/{id}/search", tag = "conversations", params(("id" = String, Path), Search),
-    responses((status = 200, description = "The best hits with their neighbours, oldest first", body = List<Message>)))]
+    responses((status = 200, description = "The best hits with their neighbours, oldest first", body = List<SearchResult>)))]
 async fn search_messages(
     State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
-    Query(Search { q, limit }): Query<Search>,
-) -> Result<Json<List<Message>>, Problem> {
+    Query(Search { q, limit, cursor }): Query<Search>,
+) -> Result<Json<List<SearchResult>>, Problem> {
     let conversation = state.conversations.get(&owner, &id).await?;
-    let limit = Paging { limit, cursor: None }.limit()?;
-    let items = state.conversations.search(&conversation, &q, limit).await?;
-    Ok(Json(List::of(items, None::<i64>)))
+    let paging = Paging { limit, cursor };
+    let page = state.conversations.search(&conversation, &q, paging.limit()?, first_index(&paging)?).await?;
+    Ok(Json(List::of(page.items, page.next)))
 }

@@ -9,9 +9,12 @@ use crate::{
     domain::{ConversationKey, Owner, RunId, Usage, headline},
     store::{
         Store,
-        db::{Page, Result, Sql, owner_key, sql, timestamp},
+        db::{Page, Result, Sql, from_json, owner_key, sql, timestamp},
     },
 };
+
+/// The `updated_at` of a new conversation whose import has not finished. No list shows it, and it does not expire.
+pub(super) const UNLISTED: i64 = i64::MAX;
 
 #[derive(Debug, Clone)]
 pub struct Conversation {
@@ -24,9 +27,7 @@ pub struct Conversation {
     pub active_run_id: Option<RunId>,
     /// Of its finished runs and its summaries.
     pub usage: Usage,
-
     pub created_at: Timestamp,
-
     pub updated_at: Timestamp,
 }
 
@@ -60,22 +61,22 @@ impl From<ConversationRow> for Conversation {
 
 fn select(rest: &str) -> Sql<'static> {
     let columns = "id, name, title, messages, active_run, created_at, updated_at";
-    sql(format!("SELECT {columns}, {} FROM conversations {rest}", usage::COLUMNS))
+    sql(format!("SELECT {columns}, {} FROM conversations WHERE updated_at < {UNLISTED} AND {rest}", usage::COLUMNS))
 }
 
-/// A place in the list of conversations.
-pub struct ListPlace {
+/// Where the list of conversations goes on.
+pub struct ConversationCursor {
     updated_at: i64,
     key: ConversationKey,
 }
 
-impl fmt::Display for ListPlace {
+impl fmt::Display for ConversationCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.updated_at, self.key)
     }
 }
 
-impl FromStr for ListPlace {
+impl FromStr for ConversationCursor {
     type Err = ParseIntError;
 
     fn from_str(text: &str) -> Result<Self, ParseIntError> {
@@ -86,7 +87,7 @@ impl FromStr for ListPlace {
 
 impl Store {
     pub async fn conversation(&self, owner: &Owner, conversation_id: &str) -> Result<Option<Conversation>> {
-        let find = select("WHERE owner = $1 AND name = $2");
+        let find = select("owner = $1 AND name = $2");
         let found = find.bind(owner_key(owner)).bind(conversation_id).optional(&mut self.read().await?).await?;
         Ok(found.map(|row: ConversationRow| row.into()))
     }
@@ -95,16 +96,26 @@ impl Store {
     pub async fn conversations(
         &self,
         owner: &Owner,
-        before: Option<ListPlace>,
+        before: Option<ConversationCursor>,
         limit: usize,
-    ) -> Result<Page<Conversation, ListPlace>> {
-        let ListPlace { updated_at, key } = before.unwrap_or(ListPlace { updated_at: i64::MAX, key: 0 });
-        let list =
-            select("WHERE owner = $1 AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4");
+    ) -> Result<Page<Conversation, ConversationCursor>> {
+        let ConversationCursor { updated_at, key } =
+            before.unwrap_or(ConversationCursor { updated_at: UNLISTED, key: 0 });
+        let list = select("owner = $1 AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4");
         let list = list.bind(owner_key(owner)).bind(updated_at).bind(key).bind(limit + 1);
         let rows: Vec<ConversationRow> = list.all(&mut self.read().await?).await?;
         let items = rows.into_iter().map(Conversation::from).collect();
-        Ok(Page::of(items, limit, |last| ListPlace { updated_at: last.updated_at.as_millisecond(), key: last.key }))
+        Ok(Page::of(items, limit, |last| ConversationCursor {
+            updated_at: last.updated_at.as_millisecond(),
+            key: last.key,
+        }))
+    }
+
+    /// Everyone who has conversations, with how many.
+    pub async fn conversation_owners(&self) -> Result<Vec<(Owner, i64)>> {
+        let count = format!("SELECT owner, count(*) FROM conversations WHERE updated_at < {UNLISTED} GROUP BY owner");
+        let rows: Vec<(String, i64)> = sql(count).all(&mut self.read().await?).await?;
+        rows.into_iter().map(|(owner, conversations)| Ok((from_json(&owner)?, conversations))).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the user and the assistant said. A message never changes its text or its index.
+//! The messages of the user and the assistant. A message never changes its text or its index.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use crate::{
     domain::{Content, ConversationKey, Finding, Role, RunId},
     store::{
         Store,
-        db::{Param, Result, Session, each, from_json, now_ms, row, sql, timestamp, to_json},
+        db::{Page, Param, Result, Session, each, from_json, now_ms, row, sql, timestamp, to_json},
     },
 };
 
@@ -17,18 +17,23 @@ pub struct StoredMessage {
     pub index: i64,
     pub role: Role,
     pub content: Content,
-
     pub created_at: Timestamp,
     /// The run that it asked for or answered; none if it was appended or imported.
     pub run_id: Option<RunId>,
     /// Whether it is only what had been written when its run was cancelled.
     pub partial: bool,
-    /// Only a run's last message has any.
+    /// What its run's tools returned. Only a run's last message has any.
     pub findings: Vec<Finding>,
 }
 
-const MESSAGES: &str = "SELECT idx, role, content, created_at, run, partial, findings, parts FROM messages";
-const IN_RANGE: &str = "conversation = $1 AND idx >= $2 AND idx < $3";
+/// The most text in a page, unless its one message has more.
+const PAGE_BYTES: usize = 4 << 20;
+
+const SIZE: &str = "octet_length(content)";
+pub(super) const SIZE_WITH_FINDINGS: &str = "octet_length(content) + coalesce(octet_length(findings), 0)";
+/// Rows past the conversation's count belong to an import that has not finished.
+const VISIBLE: &str = "conversation = $1 AND idx < (SELECT messages FROM conversations WHERE id = $1)";
+
 type MessageRow = (i64, String, String, i64, Option<RunId>, i64, Option<String>, Option<String>);
 
 fn decode(rows: Vec<MessageRow>) -> Result<Vec<StoredMessage>> {
@@ -48,52 +53,94 @@ fn decode(rows: Vec<MessageRow>) -> Result<Vec<StoredMessage>> {
 
 /// The end of a range that reading starts from.
 #[derive(Clone, Copy)]
-pub enum End {
+pub enum ReadFrom {
     Oldest,
     Newest,
 }
 
+/// What is read of each message.
+#[derive(Clone, Copy)]
+pub enum MessageDetail {
+    TextOnly,
+    WithFindings,
+}
+
 impl Store {
-    /// The messages whose index is in `range`, oldest first.
-    pub async fn messages(&self, conversation: ConversationKey, range: Range<i64>) -> Result<Vec<StoredMessage>> {
-        let list = sql(format!("{MESSAGES} WHERE {IN_RANGE} ORDER BY idx"));
-        decode(list.bind(conversation).bind(range.start).bind(range.end).all(&mut self.read().await?).await?)
+    /// As many of the messages with these ascending indexes as fit in a page, and at least one. `next` is the first
+    /// index that was left out.
+    pub async fn message_page(
+        &self,
+        conversation: ConversationKey,
+        indexes: impl IntoIterator<Item = i64>,
+        detail: MessageDetail,
+    ) -> Result<Page<StoredMessage, i64>> {
+        let indexes: Vec<_> = indexes.into_iter().collect();
+        let db = &mut self.read().await?;
+        let wanted = db.dialect(
+            "idx IN (SELECT value FROM json_each($2))",
+            "idx = ANY (CAST(translate($2, '[]', '{}') AS BIGINT[]))",
+        );
+        let (size, findings) = match detail {
+            MessageDetail::TextOnly => (SIZE, "CAST(NULL AS TEXT)"),
+            MessageDetail::WithFindings => (SIZE_WITH_FINDINGS, "findings"),
+        };
+        let list = sql(format!(
+            "SELECT idx, role, content, created_at, run, partial, {findings}, parts FROM messages
+             WHERE conversation = $1 AND {wanted} AND idx <= (
+                 SELECT max(idx) FROM (
+                     SELECT idx, {size} AS size, sum({size}) OVER (ORDER BY idx) AS total
+                     FROM messages WHERE {VISIBLE} AND {wanted}
+                 ) AS sizes WHERE total = size OR total <= {PAGE_BYTES}
+             ) ORDER BY idx"
+        ));
+        let items = decode(list.bind(conversation).bind(to_json(&indexes)).all(db).await?)?;
+        let next = items.last().and_then(|last| indexes.into_iter().find(|index| *index > last.index));
+        Ok(Page { items, next })
     }
 
-    /// As [`messages`](Self::messages), but only as many from one end as it takes to reach `bytes`. None counts for
-    /// more than half of that, so a huge one does not hide those beyond it.
+    /// All the messages with these ascending indexes, however many pages they take.
+    pub async fn messages_at(
+        &self,
+        conversation: ConversationKey,
+        indexes: &[i64],
+        detail: MessageDetail,
+    ) -> Result<Vec<StoredMessage>> {
+        let (mut messages, mut next) = (Vec::new(), indexes.first().copied());
+        while let Some(first) = next {
+            let rest = &indexes[indexes.partition_point(|index| *index < first)..];
+            let mut page = self.message_page(conversation, rest.iter().copied(), detail).await?;
+            messages.append(&mut page.items);
+            next = page.next;
+        }
+        Ok(messages)
+    }
+
+    /// As many messages from one end of `range` as it takes to reach `bytes`, oldest first. None counts for more than
+    /// half of that, so a huge one does not hide those beyond it. Findings are read until they fill a page.
     pub async fn messages_within(
         &self,
         conversation: ConversationKey,
         range: Range<i64>,
-        from: End,
+        from: ReadFrom,
         bytes: usize,
     ) -> Result<Vec<StoredMessage>> {
         let db = &mut self.read().await?;
-        let size = format!("{}(octet_length(content), $4 / 2)", db.dialect("min", "least"));
+        let size = format!("{}({SIZE}, $4 / 2)", db.dialect("min", "least"));
         let order = match from {
-            End::Oldest => "ASC",
-            End::Newest => "DESC",
+            ReadFrom::Oldest => "ASC",
+            ReadFrom::Newest => "DESC",
         };
         let list = sql(format!(
-            "{MESSAGES} WHERE conversation = $1 AND idx IN (
-                 SELECT idx FROM (
-                     SELECT idx, sum({size}) OVER (ORDER BY idx {order}) - {size} AS passed
-                     FROM messages WHERE {IN_RANGE}
-                 ) AS sizes WHERE passed < $4
-             ) ORDER BY idx"
+            "SELECT idx, role, content, created_at, run, partial,
+                 CASE WHEN findings_before < {PAGE_BYTES} THEN findings END, parts
+             FROM (
+                 SELECT idx AS place, sum({size}) OVER w - {size} AS bytes_before,
+                     sum(octet_length(findings)) OVER w - octet_length(findings) AS findings_before
+                 FROM messages WHERE {VISIBLE} AND idx >= $2 AND idx < $3 WINDOW w AS (ORDER BY idx {order})
+             ) AS sizes CROSS JOIN messages
+             WHERE conversation = $1 AND idx >= $2 AND idx < $3 AND idx = place AND bytes_before < $4 ORDER BY place"
         ));
         decode(list.bind(conversation).bind(range.start).bind(range.end).bind(bytes).all(db).await?)
-    }
-
-    /// The messages with these indexes, oldest first.
-    pub async fn messages_at(&self, conversation: ConversationKey, indexes: &[i64]) -> Result<Vec<StoredMessage>> {
-        let list =
-            format!("WITH v (key, place) AS ({{rows}}) {MESSAGES} JOIN v ON conversation = v.key AND idx = v.place");
-        let rows = indexes.iter().map(|&index| row![conversation, index]);
-        let mut messages = decode(each(&list, rows).all(&mut self.read().await?).await?)?;
-        messages.sort_unstable_by_key(|message| message.index);
-        Ok(messages)
     }
 }
 
@@ -109,12 +156,16 @@ pub(in crate::store) struct NewMessage<'a> {
 }
 
 impl<'a> NewMessage<'a> {
+    pub fn new(conversation: ConversationKey, index: i64, role: Role, content: &'a Content) -> Self {
+        Self { conversation, index, role, content, created_at: now_ms(), run: None, partial: false, findings: &[] }
+    }
+
     pub fn of_run(conversation: ConversationKey, run: RunId, index: i64, role: Role, content: &'a Content) -> Self {
-        Self { conversation, index, role, content, created_at: now_ms(), run: Some(run), partial: false, findings: &[] }
+        Self { run: Some(run), ..Self::new(conversation, index, role, content) }
     }
 }
 
-/// The caller has locked each conversation and raised its count.
+/// The caller has locked each conversation. A row that is in the way was left by an import that has not finished.
 pub(in crate::store) async fn insert_messages(tx: &mut Session, messages: &[NewMessage<'_>]) -> Result<()> {
     let rows = messages.iter().map(|it| {
         let findings = Param::Text((!it.findings.is_empty()).then(|| to_json(it.findings).into()));
@@ -122,7 +173,9 @@ pub(in crate::store) async fn insert_messages(tx: &mut Session, messages: &[NewM
         let parts = Param::Text(it.content.has_files().then(|| to_json(it.content).into()));
         row![it.conversation, it.index, role, text, it.created_at, it.run, it.partial, findings, parts]
     });
-    let insert =
-        "INSERT INTO messages (conversation, idx, role, content, created_at, run, partial, findings, parts) {rows}";
+    let insert = "INSERT INTO messages (conversation, idx, role, content, created_at, run, partial, findings, parts)
+                  {rows} ON CONFLICT (conversation, idx) DO UPDATE SET
+                      role = excluded.role, content = excluded.content, created_at = excluded.created_at,
+                      run = excluded.run, partial = excluded.partial, findings = excluded.findings, parts = excluded.parts";
     each(insert, rows).run(tx).await
 }

@@ -1,15 +1,16 @@
-//! Conversations: their messages, their memory, their usage, and erasing them.
+//! Conversations: their messages, their memory, their usage, and importing and erasing them.
 
+mod append;
 mod erase;
+mod import;
 mod list;
 mod memories;
 mod messages;
-mod transcripts;
 pub(super) mod usage;
 
+pub use import::{ConversationInfo, Import, ImportedMessage};
 pub(super) use list::title;
-pub use list::{Conversation, ListPlace};
+pub use list::{Conversation, ConversationCursor};
 pub use memories::{Coverage, StoredMemory};
-pub use messages::{End, StoredMessage};
+pub use messages::{MessageDetail, ReadFrom, StoredMessage};
 pub(super) use messages::{NewMessage, insert_messages};
-pub use transcripts::{Added, Entry, Transcript};

@@ -1,12 +1,12 @@
-//! The `recall` tool: searches the earlier messages of the run's own conversation.
+//! The `recall` tool: searches the earlier messages and tool results of the run's own conversation.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tools::{About, Output, Tool, ToolContext, ToolError};
 use crate::{
     memory::recall,
-    store::{Store, StoreError},
+    store::Store,
+    tools::{About, Output, Tool, ToolContext, ToolError},
 };
 
 const NO_MATCH: &str = "No earlier message has these words. Try others that the user may have used.";
@@ -26,20 +26,15 @@ impl Tool for Recall {
         About {
             strings_are_data: true,
             reads_history: true,
-            ..About::read_only("recall", "Search old messages that are no longer shown.")
+            ..About::read_only(recall::RECALL_TOOL, "Search old messages and tool results that are no longer shown.")
         }
     }
 
     async fn call(&self, cx: &ToolContext<'_>, args: RecallArgs) -> Result<Output, ToolError> {
-        let found = self.look_up(cx, &args.query).await.inspect_err(|error| tracing::warn!(%error, "recall failed"));
-        found.map(Output::from).map_err(|_| ToolError::Failed("The messages cannot be read at the moment.".into()))
-    }
-}
-
-impl Recall {
-    async fn look_up(&self, cx: &ToolContext<'_>, query: &str) -> Result<String, StoreError> {
-        // The last message is the request itself.
-        let (_, messages) = self.0.memory(cx.conversation).await?;
-        Ok(recall::look_up(&self.0, cx.conversation, messages - 1, query).await?.unwrap_or_else(|| NO_MATCH.into()))
+        let found = recall::look_up(&self.0, cx.conversation, &args.query).await.map_err(|error| {
+            tracing::warn!(%error, "recall failed");
+            ToolError::Failed("The messages cannot be read at the moment.".into())
+        })?;
+        Ok(found.unwrap_or_else(|| NO_MATCH.into()).into())
     }
 }

@@ -17,6 +17,13 @@ pub fn numbered(count: usize) -> impl Iterator<Item = String> {
     (0..count).map(|number| format!("<{number}>"))
 }
 
+/// The text between `<tag>` and `</tag>` in a prompt.
+pub fn quoted<'a>(asked: &'a Asked, tag: &str) -> &'a str {
+    let (start, end) = (format!("<{tag}>"), format!("</{tag}>"));
+    let inside = asked.contents("user").into_iter().find_map(|text| text.split_once(&start)?.1.split_once(&end));
+    inside.unwrap_or_else(|| panic!("no {start} in {asked:?}")).0
+}
+
 impl Asked {
     pub fn is_summary(&self) -> bool {
         self.schema_name() == Some("memory")

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 /// that it answers, so what comes before weighs more.
 const NEARBY: [(i64, f64); 8] =
     [(-1, 0.6), (1, 0.45), (-2, 0.45), (2, 0.35), (-3, 0.25), (3, 0.2), (-4, 0.2), (4, 0.15)];
+/// A query with at least this many terms is taken for a question.
 const QUESTION_TERMS: usize = 3;
-/// A passage of this length scores as its terms weigh.
+/// A passage of this length gets the full weight of its terms. A longer one gets less.
 const USUAL_CHARS: f64 = 150.0;
 
 #[derive(Clone, Copy)]
@@ -55,7 +56,7 @@ impl Ranking {
 
     /// The hits and their neighbours, the best first; among equals, the newest.
     pub fn candidates(&self) -> Vec<Candidate> {
-        // Somebody who gives a keyword wants its place. A question is often answered a few turns from its words.
+        // A keyword search wants the passage that has the word. A question is often answered a few passages away.
         let (before, after) = if self.weights.len() < QUESTION_TERMS { (1, 1) } else { (2, 3) };
         let mut numbers: Vec<_> = self.held.keys().flat_map(|number| number - before..=number + after).collect();
         numbers.retain(|number| (0..self.passages).contains(number));

@@ -1,5 +1,5 @@
-//! Text as search terms: without case, accents or English endings, and in pairs of characters where a script has no
-//! spaces. Messages and queries pass through the same steps, and nothing in either is ever query syntax.
+//! Text as search terms: folded, without English endings, and in pairs of characters where a script has no spaces.
+//! Nothing in a passage or a query is ever query syntax. A change to the terms needs a migration that empties the index.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,9 +7,11 @@ use std::{
 };
 
 use rust_stemmers::{Algorithm, Stemmer};
-use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+use unicode_normalization::char::is_combining_mark;
 
-/// Ranking keeps the terms that a passage holds as the bits of one word.
+use super::folding::spellings;
+
+/// Ranking keeps the terms that a passage holds as the bits of a `u64`.
 const MOST_QUERY_TERMS: usize = u64::BITS as usize;
 /// How much is read of each end of a long request, which is where people put their question.
 const QUERY_END_BYTES: usize = 1000;
@@ -25,8 +27,8 @@ static IRREGULAR: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
 
 /// Every term of `text`, once.
 pub(super) fn of_passage(text: &str) -> Vec<String> {
-    let mut terms = Vec::new();
-    for (script, word) in words(&fold(text)) {
+    let (mut terms, spellings) = (Vec::new(), spellings(&format!("{text} {}", camel_case_parts(text))));
+    for (script, word) in spellings.iter().flat_map(|text| words(text)).collect::<HashSet<_>>() {
         match script {
             Script::Spaced => terms.push(stem(word)),
             Script::Unspaced => terms.extend(pairs(word).chain(word.chars().map(String::from))),
@@ -40,9 +42,10 @@ pub(super) fn of_passage(text: &str) -> Vec<String> {
 /// The terms to look for. Words as common as "what" count only if `or_common` and there are no others.
 pub(super) fn of_query(text: &str, or_common: bool) -> Vec<String> {
     let (start, rest) = text.split_at(text.floor_char_boundary(QUERY_END_BYTES));
-    let text = fold(&[start, &rest[rest.ceil_char_boundary(rest.len().saturating_sub(QUERY_END_BYTES))..]].concat());
+    let end = &rest[rest.ceil_char_boundary(rest.len().saturating_sub(QUERY_END_BYTES))..];
+    let spellings = spellings(&[start, end].concat());
     let (mut terms, mut common) = (Vec::new(), Vec::new());
-    for (script, word) in words(&text) {
+    for (script, word) in spellings.iter().flat_map(|text| words(text)) {
         match (script, word.chars().count()) {
             (Script::Spaced, _) if COMMON.contains(word) => common.push(stem(word)),
             (Script::Spaced, _) => terms.push(stem(word)),
@@ -64,31 +67,25 @@ pub(super) fn of_query(text: &str, or_common: bool) -> Vec<String> {
     terms
 }
 
-fn fold(text: &str) -> String {
-    if text.is_ascii() {
-        return text.to_ascii_lowercase();
-    }
-    let mut folded = String::with_capacity(text.len());
-    for c in text.nfkd().flat_map(char::to_lowercase) {
-        match c {
-            // Accents, Hebrew and Arabic vowel points, and what is invisible. Other marks tell words apart.
-            '\u{300}'..='\u{36f}' | '\u{5b0}'..='\u{5bd}' | '\u{64b}'..='\u{652}' => {}
-            '\u{ad}' | '\u{200c}' | '\u{200d}' | '\u{fe00}'..='\u{fe0f}' => {}
-            'ß' => folded += "ss",
-            'æ' => folded += "ae",
-            'œ' => folded += "oe",
-            'ø' => folded.push('o'),
-            'ł' => folded.push('l'),
-            'đ' => folded.push('d'),
-            'ı' => folded.push('i'),
-            'ς' => folded.push('σ'),
-            c => folded.push(c),
+/// The names in `text` such as `trackingNumber`, with a space between their parts.
+fn camel_case_parts(text: &str) -> String {
+    let starts_part = |word: &[u8], at: usize| word[at].is_ascii_uppercase() && word[at - 1].is_ascii_lowercase();
+    let mut parts = String::new();
+    // Longer words are encoded data.
+    for word in text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.len() <= 40) {
+        let mut start = 0;
+        for end in (1..word.len()).filter(|&at| starts_part(word.as_bytes(), at)) {
+            parts.extend([&word[start..end], " "]);
+            start = end;
+        }
+        if start > 0 {
+            parts.extend([&word[start..], " "]);
         }
     }
-    folded.nfc().collect()
+    parts
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Script {
     Spaced,
     Unspaced,
@@ -154,6 +151,29 @@ mod tests {
             ("ガイド", "ｶﾞｲﾄﾞブック"),
             ("서울", "서울에서 만나요"),
             ("the who", "The Who played"),
+            ("احمد", "أحمد"),
+            ("إسلام", "اسلام"),
+            ("امال", "آمال"),
+            ("مصطفي", "مصطفى"),
+            ("فاطمه", "فاطمة"),
+            ("محمد", "مُحَمَّـــد"),
+            ("كتابي", "کتابی"),
+            ("الرحمن", "ٱلرَّحْمَٰنِ"),
+            ("שלום", "שָׁלוֹם"),
+            ("427", "٤٢٧"),
+            ("۴۲۷", "४२७"),
+            ("1090", "ห้อง๑๐๙๐"),
+            ("Muenchen", "München"),
+            ("MÜNCHEN", "Muenchen"),
+            ("Munchen", "München"),
+            ("Groesse", "Größe"),
+            ("Aarhus", "Århus"),
+            ("Tromsø", "Tromsoe"),
+            ("Thor", "Þór"),
+            ("जरूर", "ज़रूर"),
+            ("りんご", "リンゴ"),
+            ("kayak", "ka\u{2060}yak\u{200b}tour"),
+            ("tracking", r#"{"trackingNumber":7}"#),
         ] {
             assert!(finds(query, passage), "{query} in {passage}");
         }
@@ -161,9 +181,14 @@ mod tests {
 
     #[test]
     fn other_words_are_not() {
-        for (query, passage) in
-            [("东京", "买东西"), ("バス", "パス"), ("काम", "कम"), ("what is the code", "what is the time")]
-        {
+        for (query, passage) in [
+            ("东京", "买东西"),
+            ("バス", "パス"),
+            ("काम", "कम"),
+            ("pot", "poet"),
+            ("427", "٤٢٨"),
+            ("what is the code", "what is the time"),
+        ] {
             assert!(!finds(query, passage), "{query} in {passage}");
         }
     }

@@ -1,0 +1,17 @@
+-- Terms are made in a new way, and tool results are indexed too. A conversation is indexed again when a summary is
+-- due or a search needs it.
+INSERT INTO passage_terms (passage_terms) VALUES ('delete-all');
+DELETE FROM passages;
+DELETE FROM search_indexes;
+
+-- How many passages of the next message are indexed already.
+ALTER TABLE search_indexes ADD COLUMN partial INTEGER NOT NULL DEFAULT 0;
+-- How many passages are of tool results. These are numbered from 2^27, and `passages` counts the others.
+ALTER TABLE search_indexes ADD COLUMN tool_passages INTEGER NOT NULL DEFAULT 0;
+-- For a passage of a tool result: its place in the message's `findings`.
+ALTER TABLE passages ADD COLUMN finding INTEGER;
+
+-- The import that is storing messages past the conversation's count, and when it last did so.
+ALTER TABLE conversations ADD COLUMN import_id BLOB;
+ALTER TABLE conversations ADD COLUMN import_at INTEGER;
+CREATE INDEX conversations_with_import ON conversations (import_at) WHERE import_at IS NOT NULL;

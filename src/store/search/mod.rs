@@ -1,0 +1,43 @@
+//! The full-text index: FTS5 or Postgres text search. It only says which passages hold which terms. Making terms and
+//! ranking are left to [`memory`](crate::memory), so both databases give the same results.
+
+mod index;
+mod query;
+
+pub use index::{IndexPosition, SearchIndex};
+pub use query::Excerpt;
+
+/// An FTS5 rowid has the passage's number in this many bits, below the conversation's key.
+const NUMBER_BITS: u32 = 28;
+
+/// The two kinds of text in a conversation. Each is numbered and searched apart, so that long tool results neither
+/// crowd out what was said nor come between a question and its answer.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Corpus {
+    Messages,
+    ToolResults,
+}
+
+impl Corpus {
+    /// What is added to a passage's number when it is stored.
+    fn offset(self) -> i64 {
+        (self as i64) << (NUMBER_BITS - 1)
+    }
+}
+
+/// A slice of a message or of one of its tool results, measured in characters.
+#[derive(Debug, Clone, Copy, sqlx::FromRow)]
+pub struct Passage {
+    #[sqlx(rename = "idx")]
+    pub message: i64,
+    /// For a slice of a tool result: its place among the message's findings.
+    pub finding: Option<i64>,
+    pub start: i64,
+    pub chars: i64,
+}
+
+impl Passage {
+    fn corpus(&self) -> Corpus {
+        if self.finding.is_some() { Corpus::ToolResults } else { Corpus::Messages }
+    }
+}
