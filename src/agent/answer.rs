@@ -139,7 +139,7 @@ impl Walk<'_> {
 }
 
 fn satisfying(schema: &Value, answer: &str) -> Result<Value, String> {
-    let value = serde_json::from_str(answer).ok().or_else(|| parse::json(answer)).ok_or("it is not JSON")?;
+    let value = parse::explained_json(answer)?;
     Validator::new(schema)?.check(&value)?;
     Ok(value)
 }

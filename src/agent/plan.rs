@@ -1,4 +1,4 @@
-//! Reading what the planner submitted, and refusing a plan that cannot run.
+//! Reads what the planner submitted, and refuses a plan that cannot run.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,9 +17,10 @@ pub(super) static SUBMIT_PLAN: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
     let mut spec: Value = serde_json::from_str(include_str!("prompts/submit_plan.json")).expect("valid JSON");
     let description = spec["description"].as_str().unwrap_or_default().to_owned();
     Arc::new(ToolSpec {
-        name: "submit_plan".into(),
+        name: parse::PLAN_TOOL.into(),
         description,
         parameters: spec["parameters"].take(),
+        // Its steps may call any tool.
         has_effects: true,
     })
 });
@@ -65,10 +66,8 @@ fn read_step(step: SubmittedStep, tools: &[Arc<ToolSpec>]) -> Result<StepSpec, S
     let unknown = |name| format!("step {id} names the tool {name}, which does not exist");
     let tool = named.map(|name| parse::find_tool(&name, tools).ok_or_else(|| unknown(name))).transpose()?;
     let arguments = match (tool, step.arguments) {
-        (Some(tool), Some(Value::Object(mut arguments))) => {
-            parse::coerce(&mut arguments, tool);
-            Some(arguments)
-        }
+        // They are repaired when the step starts, since only then are their references filled in.
+        (Some(_), Some(Value::Object(arguments))) => Some(arguments),
         (Some(tool), Some(Value::String(text))) => {
             Some(parse::arguments(&text, tool).map_err(|problem| format!("step {id}'s arguments: {problem}"))?)
         }

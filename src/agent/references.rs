@@ -7,7 +7,10 @@ use std::{collections::HashMap, ops::Range};
 
 use serde_json::{Map, Value, value::RawValue};
 
-use crate::domain::{CallResult, StepId};
+use crate::{
+    domain::{CallResult, StepId},
+    llm::parse,
+};
 
 struct Reference<'a> {
     span: Range<usize>,
@@ -37,9 +40,11 @@ enum Scalar {
     Text(String),
 }
 
-fn scalar(result: &CallResult, path: Option<&str>) -> Option<Scalar> {
+fn scalar(result: &CallResult, path: Option<&str>, may_take_code: bool) -> Option<Scalar> {
     if let (Some(number), None) = (&result.number, path) {
-        return Some(Scalar::Number(number.clone()));
+        // Only code can hold a fraction. Data gets the decimal that the output starts with.
+        let decimal = || result.output.text().split_whitespace().next().filter(|word| parse::number(word).is_some());
+        return Some(Scalar::Number(if may_take_code || !number.contains('/') { number } else { decimal()? }.into()));
     }
     let mut value: &RawValue = serde_json::from_str(result.output.text()).ok()?;
     for key in path.into_iter().flat_map(|path| path.split(['.', '[', ']'])).filter(|key| !key.is_empty()) {
@@ -59,11 +64,14 @@ fn scalar(result: &CallResult, path: Option<&str>) -> Option<Scalar> {
 /// Fills in references from the results of planned calls.
 pub(super) struct Resolver<F> {
     pub result_of: F,
+    /// Whether another step's text may fill an argument.
     pub strings_are_data: bool,
+    /// Whether numbers are written as expressions, with brackets and fractions.
+    pub may_take_code: bool,
 }
 
 impl<'a, F: Fn(StepId) -> Option<&'a CallResult>> Resolver<F> {
-    /// `None` if any reference cannot be filled in safely.
+    /// `None` if any reference cannot be filled in safely. The result must go through [`parse::repair`].
     pub fn arguments(&self, arguments: &Map<String, Value>) -> Option<Map<String, Value>> {
         arguments.iter().map(|(key, value)| Some((key.clone(), self.value(value)?))).collect()
     }
@@ -81,8 +89,8 @@ impl<'a, F: Fn(StepId) -> Option<&'a CallResult>> Resolver<F> {
         let (mut filled, mut copied) = (String::new(), 0);
         for Reference { span, step, path } in references(text) {
             let is_whole = text.trim().len() == span.len();
-            let number = match scalar((self.result_of)(step)?, path)? {
-                Scalar::Number(number) if is_whole => return Some(exactly(number)),
+            let number = match scalar((self.result_of)(step)?, path, self.may_take_code)? {
+                Scalar::Number(number) if is_whole => return Some(parse::number(&number).unwrap_or(number.into())),
                 Scalar::Bool(flag) if is_whole => return Some(flag.into()),
                 Scalar::Text(text) if is_whole && self.strings_are_data => return Some(text.into()),
                 Scalar::Number(number) => number,
@@ -90,19 +98,22 @@ impl<'a, F: Fn(StepId) -> Option<&'a CallResult>> Resolver<F> {
             };
             filled += &text[copied..span.start];
             // Without brackets, `{{step.1}} ** 2` would square only the last part of `-3` or `1/3`.
-            filled += &if number.starts_with('-') || number.contains('/') { format!("({number})") } else { number };
+            let is_compound = number.starts_with('-') || number.contains('/');
+            let after = text[span.end..].trim_start();
+            if is_compound && self.may_take_code {
+                filled += &format!("({number})");
+            } else if is_compound && (filled.ends_with('-') || after.starts_with("**") || after.starts_with('^')) {
+                // This looks like arithmetic for a tool that is taken to want data, so a model decides.
+                return None;
+            } else {
+                filled += &number;
+            }
             copied = span.end;
         }
         // What looks like a reference but is not one must not reach the tool as it is.
         let filled = filled + &text[copied..];
         (!filled.contains("{{step")).then(|| filled.into())
     }
-}
-
-/// A JSON number if that keeps every digit, else text for the tool's schema to judge.
-fn exactly(number: String) -> Value {
-    let parsed = number.parse::<serde_json::Number>().ok().filter(|parsed| parsed.to_string() == number);
-    parsed.map_or(Value::String(number), Value::Number)
 }
 
 #[cfg(test)]
@@ -115,7 +126,12 @@ mod tests {
 
     fn fill(text: &str, output: &str, strings_are_data: bool) -> Option<Value> {
         let result = CallResult::new(CallStatus::Ok, output);
-        Resolver { result_of: |step| (step == 1).then_some(&result), strings_are_data }.text(text)
+        Resolver {
+            result_of: |step| (step == 1).then_some(&result),
+            strings_are_data,
+            may_take_code: !strings_are_data,
+        }
+        .text(text)
     }
 
     #[test]
@@ -123,8 +139,8 @@ mod tests {
         assert_eq!(fill("{{step.1}} ** 2", "-3", false), Some(json!("(-3) ** 2")));
         assert_eq!(fill("{{ step.1.a.0 }}", r#"{"a": [2.5]}"#, false), Some(json!(2.5)));
         assert_eq!(fill("{ {{step.1}}}", "7", false), Some(json!("{ 7}")));
-        let big = "123456789012345678901234567890";
-        assert_eq!(fill("{{step.1}}", big, false), Some(json!(big)));
+        assert_eq!(fill("at {{step.1}}", "-3.50", true), Some(json!("at -3.50")));
+        assert_eq!(fill("{{step.1}} ** 2", "-3", true), None);
     }
 
     #[test]

@@ -101,14 +101,17 @@ impl<'a> Walk<'a> {
     fn planned_call(&self, step: &StepState) -> Option<(Arc<str>, Arguments)> {
         let tool = self.context.tool(step.spec.tool.as_ref()?)?;
         let result_of = |id| self.state.calls[self.state.step(id)?.attempts.last()?.planned_call?].result();
-        let mut arguments = match &step.spec.arguments {
-            Some(planned) => {
-                Resolver { result_of, strings_are_data: tool.about.strings_are_data }.arguments(planned)?
+        let arguments = match &step.spec.arguments {
+            Some(planned) => Resolver {
+                result_of,
+                strings_are_data: tool.about.strings_are_data,
+                may_take_code: tool.may_take_code(),
             }
+            .arguments(planned)?,
             None if tool.about.idempotent && step.spec.depends_on.is_empty() => Default::default(),
             None => return None,
         };
-        parse::coerce(&mut arguments, &tool.spec);
+        let arguments = parse::repair(arguments, &tool.spec).ok()?;
         tool.check(&arguments).ok().map(|()| (tool.spec.name.clone(), Arc::new(arguments)))
     }
 

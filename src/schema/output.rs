@@ -1,13 +1,15 @@
-//! Limits on a caller's `output_schema`, so that checking an answer against it is always quick.
+//! Limits on a caller's `output_schema`, so that compiling it is always quick.
 
 use serde_json::Value;
 
+use super::{Validator, pattern, walk};
 use crate::domain::headline;
 
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 32;
 /// Forty definitions that each refer twice to the next are a small text, and a trillion checks.
 const MAX_VALUES_WRITTEN_OUT: usize = 100_000;
+const MAX_PATTERN_STATES: usize = 100_000;
 
 pub fn check(schema: &Value) -> Result<(), String> {
     if !schema.is_object() {
@@ -17,8 +19,16 @@ pub fn check(schema: &Value) -> Result<(), String> {
         return Err(format!("must be within {MAX_BYTES} bytes and {MAX_DEPTH} levels"));
     }
     WrittenOut { root: schema, within: Vec::new(), values: 0 }.count(schema)?;
-    let invalid = |error| format!("is not a valid JSON Schema: {}", headline(&format!("{error}"), 200));
-    jsonschema::validator_for(schema).map(drop).map_err(invalid)
+    if pattern_states(schema) > MAX_PATTERN_STATES {
+        return Err("has too many patterns, or patterns with too many repeats".into());
+    }
+    Validator::new(schema).map(drop).map_err(|error| format!("is not a valid JSON Schema: {}", headline(&error, 200)))
+}
+
+fn pattern_states(schema: &Value) -> usize {
+    let names = schema["patternProperties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+    let own = names.chain(schema["pattern"].as_str()).map(pattern::compiled_size);
+    own.chain(children(schema).map(pattern_states)).sum()
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
@@ -52,10 +62,8 @@ impl<'a> WrittenOut<'a> {
             return Err(unfollowable());
         }
         if let Some(reference) = value["$ref"].as_str().filter(|reference| !self.within.contains(reference)) {
-            let pointer = percent_encoding::percent_decode_str(reference).decode_utf8_lossy();
-            let target = pointer.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
             self.within.push(reference);
-            self.count(target.ok_or_else(unfollowable)?)?;
+            self.count(walk::target(self.root, reference).ok_or_else(unfollowable)?)?;
             self.within.pop();
         }
         children(value).try_for_each(|child| self.count(child))

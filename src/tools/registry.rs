@@ -10,8 +10,10 @@ use super::{About, BUILT_IN, Output, Tool, ToolContext, ToolError, overrides::Ov
 use crate::{
     config::{ConfigError, ConfigFile, ToolSelection},
     domain::ToolSpec,
-    schema::Validator,
+    schema::{self, Validator},
 };
+
+const BUILT_IN_TAKING_CODE: &[&str] = &["calculator", "python", "wolfram"];
 
 /// Clones share one set, so that tools found after start-up reach every later run.
 #[derive(Clone, Default)]
@@ -85,8 +87,12 @@ pub struct Registered {
 impl Registered {
     pub(super) fn new(tool: impl Tool) -> Result<Self, ConfigError> {
         let (about, parameters) = (tool.about(), tool.parameters());
-        let validator = Validator::new(&parameters)
-            .map_err(|error| ConfigError(format!("tool {}: `parameters` is not a JSON Schema: {error}", about.name)))?;
+        let invalid = |error| ConfigError(format!("tool {}: `parameters` is not a JSON Schema: {error}", about.name));
+        // The operator cannot correct an MCP server's schema, and that server checks its own input.
+        let (validator, parameters) = match about.source {
+            Some(_) => (Validator::lenient(&parameters), schema::standardize(parameters)),
+            None => (Validator::new(&parameters).map_err(invalid)?, parameters),
+        };
         let spec = ToolSpec {
             name: about.name.as_str().into(),
             description: about.description.clone(),
@@ -99,6 +105,12 @@ impl Registered {
     /// Whether a list of tools that holds `name` means this one: by its own name, or by its MCP server's.
     pub fn answers_to(&self, name: &str) -> bool {
         self.about.name == name || self.about.source.as_deref() == Some(name)
+    }
+
+    /// Whether a string argument may be evaluated, so that a number in it should be written as an expression.
+    pub fn may_take_code(&self) -> bool {
+        let name = &*self.spec.name;
+        !self.about.strings_are_data && (BUILT_IN_TAKING_CODE.contains(&name) || !BUILT_IN.contains(&name))
     }
 
     /// Says what is wrong with `arguments`, in words for the model.
@@ -120,8 +132,19 @@ trait Erased: Send + Sync {
 impl<T: Tool> Erased for T {
     fn call<'a>(&'a self, cx: &'a ToolContext<'_>, arguments: &'a Map<String, Value>) -> Called<'a> {
         Box::pin(async move {
-            let args = T::Args::deserialize(arguments).map_err(|error| ToolError::Rejected(error.to_string()))?;
+            let args = T::Args::deserialize(arguments)
+                .or_else(|_| T::Args::deserialize(with_integers(arguments.clone().into())))
+                .map_err(|error| ToolError::Rejected(error.to_string()))?;
             Tool::call(self, cx, args).await
         })
+    }
+}
+
+/// `2.0` is an integer to JSON Schema, but not to serde.
+fn with_integers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(with_integers).collect(),
+        Value::Object(members) => members.into_iter().map(|(name, value)| (name, with_integers(value))).collect(),
+        _ => schema::as_integer(&value).unwrap_or(value),
     }
 }

@@ -41,4 +41,5 @@ mod supervision;
 mod suspension;
 mod turns;
 mod upgrade;
+mod values;
 mod web_tools;

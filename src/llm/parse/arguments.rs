@@ -1,4 +1,6 @@
 //! From what a model wrote for a call's arguments to the object that the tool's schema describes.
+//!
+//! An object that satisfies the schema is never unwrapped or converted.
 
 use std::sync::Arc;
 
@@ -7,11 +9,16 @@ use serde_json::{Map, Value};
 use super::{
     envelope::Envelope,
     fence,
-    loose::{self, Flaw},
-    quoted,
+    json::{self, ParseError, string},
     shape::Shape,
 };
-use crate::domain::{RequestedCall, ToolSpec};
+use crate::{
+    domain::{RequestedCall, ToolSpec},
+    schema::Validator,
+};
+
+/// The planner's tool, whose `steps` hold the arguments of other tools.
+pub const PLAN_TOOL: &str = "submit_plan";
 
 pub type Object = Map<String, Value>;
 
@@ -39,113 +46,146 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
 }
 
-/// Repairs and coerces a call's arguments. The error is in words for the model.
+/// Reads and repairs a call's arguments. The error is in words for the model.
 pub fn arguments(raw: &str, tool: &ToolSpec) -> Result<Object, String> {
-    let mut object = structured(raw, Shape::of(tool)).map_err(|flaw| flaw.to_string())?;
-    coerce(&mut object, tool);
-    Ok(object)
+    structured(raw, &Shape::of(tool)).and_then(|object| repair(object, tool)).map_err(|error| error.to_string())
 }
 
-/// Brings values to the types in the tool's schema, at any depth. What has no such reading is left alone.
-pub fn coerce(arguments: &mut Object, tool: &ToolSpec) {
-    Shape::of(tool).coerce_members(arguments);
+/// Converts values to the types in the tool's schema, at any depth, unless `arguments` satisfy it as they are.
+pub fn repair(arguments: Object, tool: &ToolSpec) -> Result<Object, ParseError> {
+    let mut repaired = arguments.clone();
+    // Some models fill an empty object with an empty key.
+    repaired.shift_remove("");
+    Shape::of(tool).coerce_members(&mut repaired);
+    // Most calls need no repair, and so no schema is compiled for them.
+    exact(if repaired == arguments || is_valid(&arguments, tool) { &arguments } else { &repaired })
+}
+
+fn exact(object: &Object) -> Result<Object, ParseError> {
+    object.iter().map(|(name, value)| Ok((name.clone(), json::exact(value)?))).collect()
+}
+
+fn is_valid(arguments: &Object, tool: &ToolSpec) -> bool {
+    exact(arguments).is_ok_and(|arguments| Validator::lenient(&tool.parameters).accepts(&arguments.into()))
+}
+
+/// A stored plan does not keep how its numbers were spelt, so a step that gives `1.10` for a string is repaired here.
+fn keep_spellings(plan: &mut Object, tools: &[Arc<ToolSpec>]) -> Result<(), ParseError> {
+    for step in plan.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(tool) = step["tool"].as_str().and_then(|name| find_tool(name, tools))
+            && let Some(Value::Object(arguments)) = step.get_mut("arguments")
+            && exact(arguments).as_ref() != Ok(arguments)
+        {
+            *arguments = repair(arguments.clone(), tool)?;
+        }
+    }
+    Ok(())
 }
 
 /// A call to `name`, with the arguments that `read` finds for that tool's shape.
-pub fn call(name: &str, tools: &[Arc<ToolSpec>], read: impl FnOnce(Shape) -> Result<Object, Flaw>) -> RequestedCall {
+pub fn call(
+    name: &str,
+    tools: &[Arc<ToolSpec>],
+    read: impl FnOnce(&Shape) -> Result<Object, ParseError>,
+) -> RequestedCall {
     let tool = find_tool(name, tools);
-    let shape = tool.map_or(Shape::ANY, |tool| Shape::of(tool));
+    let shape = tool.map(|tool| Shape::of(tool)).unwrap_or_default();
     let mut call = RequestedCall {
         id: String::new(),
         tool: tool.map_or_else(|| name.into(), |tool| tool.name.clone()),
         arguments: Arc::default(),
         fault: None,
     };
-    match read(shape) {
-        Ok(mut object) => {
+    let read = read(&shape).and_then(|mut object| {
+        let Some(tool) = tool else { return exact(&object) };
+        if *tool.name == *PLAN_TOOL {
             shape.coerce_members(&mut object);
-            call.arguments = object.into();
+            keep_spellings(&mut object, tools)?;
         }
+        repair(object, tool)
+    });
+    match read {
+        Ok(object) => call.arguments = object.into(),
         // That the tool does not exist is the more useful thing to be told.
-        Err(Flaw::Malformed) if tool.is_none() => {}
-        Err(flaw) => refuse(&mut call, flaw),
+        Err(ParseError::Malformed) if tool.is_none() => {}
+        Err(error) => refuse(&mut call, error),
     }
     call
 }
 
-pub fn refuse(call: &mut RequestedCall, flaw: Flaw) {
-    (call.arguments, call.fault) = (Arc::default(), Some(flaw.to_string().into()));
+pub fn refuse(call: &mut RequestedCall, error: ParseError) {
+    (call.arguments, call.fault) = (Arc::default(), Some(error.to_string().into()));
 }
 
 /// Arguments with a syntax: JSON, perhaps among prose or in a string, or `name = value` pairs.
-pub fn structured(raw: &str, shape: Shape) -> Result<Object, Flaw> {
+pub fn structured(raw: &str, shape: &Shape) -> Result<Object, ParseError> {
     let raw = raw.trim();
     if matches!(raw, "" | "null" | "None" | "[]" | "()") {
         return Ok(Object::new());
     }
-    if raw.starts_with(quoted::opens)
-        && let Some(string) = loose::whole(raw, shape)
+    if raw.starts_with(string::opens)
+        && let Some(string) = json::whole(raw)
     {
         return from_value(string, shape);
     }
     if raw.starts_with("{\\\"") {
         // Escaped for a string, but without that string's quotes.
-        return structured(&quoted::read(&format!("\"{raw}\""))?.0, shape);
+        return structured(&string::read(&format!("\"{raw}\""))?.0, shape);
     }
     let unfenced = fence::block(raw).map_or(raw, |block| block.body);
     if is_assignment(unfenced, shape) {
         return assignments(unfenced, shape);
     }
-    let opens = |text: &str| loose::opens_object(text) || text.len() == raw.len() && text.starts_with(['[', '{']);
-    let mut found = loose::embedded(raw, shape, opens)?;
+    let opens = |text: &str| json::opens_object(text) || text.len() == raw.len() && text.starts_with(['[', '{']);
+    let mut found = json::embedded(raw, opens)?;
     if found.len() > 1 {
         found.retain(|value| value.as_object().is_none_or(|object| !object.is_empty()));
         found.dedup();
     }
     match <[Value; 1]>::try_from(found) {
         Ok([only]) => from_value(only, shape),
-        Err(found) if found.is_empty() => Err(Flaw::Malformed),
-        Err(_) => Err(Flaw::Several),
+        Err(found) if found.is_empty() => Err(ParseError::Malformed),
+        Err(_) => Err(ParseError::Several),
     }
 }
 
 /// Takes off the layers that models put around an object: an envelope, a string, a list of one.
-pub fn from_value(value: Value, shape: Shape) -> Result<Object, Flaw> {
+pub fn from_value(value: Value, shape: &Shape) -> Result<Object, ParseError> {
     match value {
         Value::Null => Ok(Object::new()),
-        Value::Object(mut object) => {
-            // Some models fill an empty object with an empty key.
-            object.shift_remove("");
-            match wrapped(&object, shape).map(|inner| from_value(inner.clone(), shape)) {
-                None | Some(Err(Flaw::Malformed)) => Ok(object),
+        _ if json::spelling(&value).is_some() => lone(value, shape),
+        Value::Object(object) => {
+            let inner = wrapped(&object, shape).filter(|_| shape.tool.is_some_and(|tool| !is_valid(&object, tool)));
+            match inner.map(|inner| from_value(inner.clone(), shape)) {
+                None | Some(Err(ParseError::Malformed)) => Ok(object),
                 Some(read) => read,
             }
         }
         Value::String(text)
-            if text.trim().is_empty() || loose::opens_object(text.trim_start_matches([' ', '\n', '"'])) =>
+            if text.trim().is_empty() || json::opens_object(text.trim_start_matches([' ', '\n', '"'])) =>
         {
             structured(&text, shape)
         }
         Value::Array(mut items) if items.iter().all(Value::is_object) => {
             items.dedup();
-            if items.len() > 1 { Err(Flaw::Several) } else { from_value(items.pop().unwrap_or_default(), shape) }
+            if items.len() > 1 { Err(ParseError::Several) } else { from_value(items.pop().unwrap_or_default(), shape) }
         }
         value => lone(value, shape),
     }
 }
 
-pub fn has_parameter(object: &Object, shape: Shape) -> bool {
-    object.keys().any(|key| shape.property(key).is_some())
+pub fn has_parameter(object: &Object, shape: &Shape) -> bool {
+    object.keys().any(|key| shape.declares(key))
 }
 
 /// The arguments inside `object`, if it is not itself the arguments.
-fn wrapped<'v>(object: &'v Object, shape: Shape) -> Option<&'v Value> {
+fn wrapped<'v>(object: &'v Object, shape: &Shape) -> Option<&'v Value> {
     if has_parameter(object, shape) {
         return None;
     }
     match Envelope::open(object) {
         Some(Envelope { name: Some(name), arguments }) => {
-            arguments.filter(|_| shape.tool().is_some_and(|tool| means(name, tool)))
+            arguments.filter(|_| shape.tool.is_some_and(|tool| means(name, tool)))
         }
         // A schema without properties may describe an object that takes any keys.
         Some(Envelope { arguments, .. }) => {
@@ -159,43 +199,45 @@ fn wrapped<'v>(object: &'v Object, shape: Shape) -> Option<&'v Value> {
     }
 }
 
-pub fn lone(value: Value, shape: Shape) -> Result<Object, Flaw> {
-    let name = shape.sole_property().ok_or(Flaw::Malformed)?;
+pub fn lone(value: Value, shape: &Shape) -> Result<Object, ParseError> {
+    let name = shape.sole_property().ok_or(ParseError::Malformed)?;
     Ok(Object::from_iter([(name.to_owned(), value)]))
 }
 
-pub fn is_assignment(raw: &str, shape: Shape) -> bool {
-    loose::key(raw).is_ok_and(|(name, rest)| shape.property(&name).is_some() && !rest.starts_with('='))
+pub fn is_assignment(raw: &str, shape: &Shape) -> bool {
+    json::key(raw).is_ok_and(|(name, rest)| shape.declares(&name) && !rest.starts_with('='))
 }
 
-/// `name = value` or `name: value`, parted by commas or line breaks.
-pub fn assignments(mut text: &str, shape: Shape) -> Result<Object, Flaw> {
+/// `name = value` or `name: value`, separated by commas or line breaks.
+pub fn assignments(mut text: &str, shape: &Shape) -> Result<Object, ParseError> {
     let mut object = Object::new();
     while !text.is_empty() {
-        let (name, written) = loose::key(text).map_err(|_| Flaw::Malformed)?;
-        let property = shape.property(&name).ok_or(Flaw::Malformed)?;
-        let (value, rest) = assigned(written.trim_start(), property, shape)?;
+        let (name, written) = json::key(text).map_err(|_| ParseError::Malformed)?;
+        if !shape.declares(&name) {
+            return Err(ParseError::Malformed);
+        }
+        let (value, rest) = assigned(written.trim_start(), shape)?;
         if object.insert(name, value).is_some() {
-            return Err(Flaw::Several);
+            return Err(ParseError::Several);
         }
         text = rest.trim_start_matches([',', ';', ' ', '\r', '\n']);
     }
     Ok(object)
 }
 
-fn assigned<'t>(text: &'t str, property: Shape, shape: Shape) -> Result<(Value, &'t str), Flaw> {
+fn assigned<'t>(text: &'t str, shape: &Shape) -> Result<(Value, &'t str), ParseError> {
     // Two quotes at the very end may be the start of three.
     if matches!(text, "" | "\"\"" | "''") {
-        return Err(Flaw::CutOff);
+        return Err(ParseError::CutOff);
     }
-    if text.starts_with(|c| quoted::opens(c) || c == '[' || c == '{') {
-        return loose::value(text, property);
+    if text.starts_with(|c| string::opens(c) || c == '[' || c == '{') {
+        return json::value(text);
     }
     let ends = |&(at, mark): &(usize, &str)| {
         let next = text[at + 1..].trim_start_matches(' ');
         mark == "\n" || next.starts_with(char::is_alphabetic) && is_assignment(next, shape)
     };
     let (bare, rest) = text.split_at(text.match_indices([',', '\n']).find(ends).map_or(text.len(), |(at, _)| at));
-    let literal = loose::whole(bare, property).filter(|value| !value.is_array());
+    let literal = json::whole(bare).filter(|value| !value.is_array());
     Ok((literal.unwrap_or_else(|| bare.trim().into()), rest))
 }

@@ -7,10 +7,6 @@ pub const ARGUMENT_KEYS: &[&str] =
     &["arguments", "parameters", "args", "params", "kwargs", "properties", "input", "action_input", "tool_input"];
 const OTHER_KEYS: &[&str] = &["id", "call_id", "type", "index", "thought"];
 
-pub fn is_wrapper(key: &str) -> bool {
-    ARGUMENT_KEYS.contains(&key) || key == "function"
-}
-
 pub struct Envelope<'v> {
     pub name: Option<&'v str>,
     pub arguments: Option<&'v Value>,

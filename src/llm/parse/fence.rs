@@ -1,4 +1,30 @@
-//! Markdown code fences around what a model was asked to write bare.
+//! Markdown code fences: around what a model was asked to write bare, and around the examples in its answer.
+
+/// The fences that are open after the lines so far, each as its mark and length.
+#[derive(Default)]
+pub struct OpenFences(Vec<(char, usize)>);
+
+impl OpenFences {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Models nest fences of one length, so a fence that names a language always opens a block.
+    pub fn read_line(&mut self, line: &str) {
+        let line = line.trim();
+        let Some(at) = line.starts_with("~~~").then_some(0).or_else(|| line.find("```")) else { return };
+        let mark = char::from(line.as_bytes()[at]);
+        let language = line[at..].trim_start_matches(mark);
+        let len = line.len() - at - language.len();
+        match self.0.last() {
+            _ if language.contains(mark) => {}
+            Some(&(open, open_len)) if open != mark || len < open_len => {}
+            Some(_) if language.is_empty() => drop(self.0.pop()),
+            Some(_) if at > 0 => {}
+            _ => self.0.push((mark, len)),
+        }
+    }
+}
 
 pub struct Block<'t> {
     pub body: &'t str,

@@ -26,14 +26,14 @@ pub const LOOKAHEAD: usize = 64;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Undecided;
 
-/// What may still grow, or the end of the reply.
+/// The start of the unread text, and whether more of it may arrive.
 #[derive(Clone, Copy)]
-pub struct Ahead<'t> {
+pub struct Lookahead<'t> {
     pub text: &'t str,
     ended: bool,
 }
 
-impl<'t> Ahead<'t> {
+impl<'t> Lookahead<'t> {
     pub fn new(text: &'t str, ended: bool) -> Self {
         Self { text: &text[..text.floor_char_boundary(LOOKAHEAD)], ended: ended || text.len() >= LOOKAHEAD }
     }
@@ -72,7 +72,7 @@ pub struct Labelled {
 }
 
 /// The label that `line` starts with: `Action:`, `**Action**:`, `### Action 2：` and so on.
-pub fn ahead(line: Ahead) -> Result<Option<Labelled>, Undecided> {
+pub fn ahead(line: Lookahead) -> Result<Option<Labelled>, Undecided> {
     let emphasis = |c| c == '*' || c == '_';
     let indented = line.skip(|c| matches!(c, ' ' | '\t' | '#'))?;
     let word = indented.skip(emphasis)?;
@@ -93,5 +93,5 @@ pub fn ahead(line: Ahead) -> Result<Option<Labelled>, Undecided> {
 
 /// The label of a whole line.
 pub fn of(line: &str) -> Option<Labelled> {
-    ahead(Ahead::new(line, true)).ok().flatten()
+    ahead(Lookahead::new(line, true)).ok().flatten()
 }

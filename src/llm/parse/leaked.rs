@@ -8,9 +8,8 @@ use super::{
     arguments::{self, Object, find_tool},
     envelope::{ARGUMENT_KEYS, Envelope, NAME_KEYS},
     fence,
-    label::{Ahead, Undecided},
-    loose::{self, Flaw},
-    shape::Shape,
+    json::{self, ParseError},
+    label::{Lookahead, Undecided},
 };
 use crate::domain::{RequestedCall, ToolSpec};
 
@@ -34,7 +33,7 @@ const MARKERS: &[&str] = &[
 ];
 /// What may stand between a name and its JSON.
 const SEPARATORS: &[&str] = &["[ARGS]", "<|tool_call_argument_begin|>", "<｜tool▁sep｜>"];
-/// Elements that carry the tool's name.
+/// Elements that carry the tool's name. All but the first are well-formed XML.
 const NAMED: &[&str] = &["<function=", "<function name=", "<invoke name="];
 const PARAMETERS: &[&str] = &["<parameter=", "<parameter name=", "<arg_key>"];
 const ENDS: &[&str] = &["</function>", "</invoke>", "</tool_call>"];
@@ -52,7 +51,7 @@ fn strip_any<'t>(text: &'t str, prefixes: &[&str]) -> Option<&'t str> {
 }
 
 /// Whether a tagged call starts here, as opposed to a sentence about the tag.
-pub fn starts_tagged(text: Ahead) -> Result<bool, Undecided> {
+pub fn starts_tagged(text: Lookahead) -> Result<bool, Undecided> {
     if text.after_any(NAMED)?.is_some() {
         return Ok(true);
     }
@@ -61,8 +60,13 @@ pub fn starts_tagged(text: Ahead) -> Result<bool, Undecided> {
     Ok(named.text.is_empty() || named.text.starts_with(['{', '[', '<', '(', '`']))
 }
 
+/// Whether `calls` came from well-formed XML that names no tool on offer, which is likelier a document than a call.
+pub fn is_document(text: &str, calls: &[RequestedCall], tools: Tools) -> bool {
+    strip_any(text, &NAMED[1..]).is_some() && calls.iter().all(|call| find_tool(&call.tool, tools).is_none())
+}
+
 /// Whether a message that starts like this may turn out to be nothing but calls.
-pub fn may_be_whole(text: Ahead, tools: Tools) -> Result<bool, Undecided> {
+pub fn may_be_whole(text: Lookahead, tools: Tools) -> Result<bool, Undecided> {
     let first = text.skip(|c| c == '[' || c.is_whitespace())?;
     if let Some(inside) = first.after("{")? {
         let key = inside.skip(|c| c.is_whitespace() || c == '"' || c == '\'')?;
@@ -91,7 +95,7 @@ pub fn whole(text: &str, tools: Tools) -> Option<Vec<RequestedCall>> {
         if rest.is_empty() {
             return (!calls.is_empty()).then_some(calls);
         }
-        let (call, after) = if rest.starts_with('{') { json(rest, tools, false)? } else { pythonic(rest, tools)? };
+        let (call, after) = if rest.starts_with('{') { enveloped(rest, tools, false)? } else { pythonic(rest, tools)? };
         calls.push(call);
         rest = after;
     }
@@ -107,7 +111,7 @@ pub fn tagged<'t>(mut text: &'t str, tools: Tools) -> (Vec<RequestedCall>, &'t s
             let (name, rest) = split_name(named.trim_start_matches(['"', '\'']));
             Some(element(name, rest.trim_start_matches(['"', '\'', '>']), tools))
         } else if start.starts_with('{') {
-            json(start, tools, true)
+            enveloped(start, tools, true)
         } else if marked.is_some() && strip_any(start, MARKERS).is_none() {
             let (name, rest) = split_name(start);
             pythonic(start, tools).or_else(|| (!name.is_empty()).then(|| element(name, rest, tools)))
@@ -123,7 +127,7 @@ pub fn tagged<'t>(mut text: &'t str, tools: Tools) -> (Vec<RequestedCall>, &'t s
             // After prose, another call may follow; after an invented result, nothing counts.
             let mut lines = text.match_indices('\n').map(|(at, _)| &text[at + 1..]);
             let next = lines.find(|line| line.starts_with(['<', '[']));
-            match next.filter(|line| !text.starts_with('<') && starts_tagged(Ahead::new(line, true)) == Ok(true)) {
+            match next.filter(|line| !text.starts_with('<') && starts_tagged(Lookahead::new(line, true)) == Ok(true)) {
                 Some(line) => text = line,
                 None => return (calls, text),
             }
@@ -139,7 +143,7 @@ fn skip_punctuation(mut text: &str) -> &str {
             return text;
         }
         let closing_tag = || Some(strip_any(text, &["</", "<|", "<｜"])?.split_once('>')?.1);
-        let wrapper = || loose::key(text.strip_prefix('{')?).ok().filter(|(key, _)| key == "tool_calls").map(|it| it.1);
+        let wrapper = || json::key(text.strip_prefix('{')?).ok().filter(|(key, _)| key == "tool_calls").map(|it| it.1);
         let skipped = text.strip_prefix(['[', ']', '}', ',', ';']);
         match skipped.or_else(|| fence::opened(text)).or_else(closing_tag).or_else(wrapper) {
             Some(rest) => text = rest,
@@ -148,43 +152,38 @@ fn skip_punctuation(mut text: &str) -> &str {
     }
 }
 
-/// `{"name": …, "arguments": …}`. Unless it is `tagged`, it must be unmistakable, for it could be data.
-fn json<'t>(text: &'t str, tools: Tools, tagged: bool) -> Option<(RequestedCall, &'t str)> {
-    let (value, rest) = match loose::value(text, Shape::ANY) {
+/// `{"name": …, "arguments": …}`. Unless it is `tagged`, it could be data, so it must name a tool on offer.
+fn enveloped<'t>(text: &'t str, tools: Tools, tagged: bool) -> Option<(RequestedCall, &'t str)> {
+    let (value, rest) = match json::value(text) {
         Ok(read) => read,
-        Err(flaw) => {
+        Err(error) => {
             let name = broken_call_name(text)?;
             let has_arguments = ARGUMENT_KEYS.iter().any(|key| text.contains(key));
             let is_call = tagged || has_arguments && find_tool(&name, tools).is_some();
-            return is_call.then(|| (arguments::call(&name, tools, |_| Err(flaw)), ""));
+            return is_call.then(|| (arguments::call(&name, tools, |_| Err(error)), ""));
         }
     };
     let envelope = Envelope::open(value.as_object()?)?;
     let name = envelope.name?;
     let known = find_tool(name, tools).is_some();
-    if !(tagged || known && envelope.arguments.is_some() || value["arguments"].is_object()) {
+    if !(tagged || known && envelope.arguments.is_some()) {
         return None;
     }
-    let call = arguments::call(name, tools, |shape| {
-        // Read again, now that the schema says which numbers are text.
-        let (value, _) = loose::value(text, shape)?;
-        let inner = value.as_object().and_then(Envelope::open).and_then(|envelope| envelope.arguments);
-        arguments::from_value(inner.cloned().unwrap_or_default(), shape)
-    });
-    Some((call, rest))
+    let inner = envelope.arguments.cloned().unwrap_or_default();
+    Some((arguments::call(name, tools, |shape| arguments::from_value(inner, shape)), rest))
 }
 
 fn broken_call_name(text: &str) -> Option<String> {
     text.match_indices(['{', ',']).take(4).find_map(|(at, _)| {
-        let (_, rest) = loose::key(&text[at + 1..]).ok().filter(|(key, _)| NAME_KEYS.contains(&key.as_str()))?;
-        loose::value(rest, Shape::ANY).ok()?.0.as_str().map(str::to_owned)
+        let (_, rest) = json::key(&text[at + 1..]).ok().filter(|(key, _)| NAME_KEYS.contains(&key.as_str()))?;
+        json::value(rest).ok()?.0.as_str().map(str::to_owned)
     })
 }
 
 /// `name(key=value, …)`, for a known tool.
 fn pythonic<'t>(text: &'t str, tools: Tools) -> Option<(RequestedCall, &'t str)> {
     let (name, rest) = split_name(text);
-    let shape = Shape::of(find_tool(name, tools)?);
+    find_tool(name, tools)?;
     let mut rest = rest.strip_prefix('(')?.trim_start();
     let mut object = Object::new();
     let read = loop {
@@ -192,15 +191,15 @@ fn pythonic<'t>(text: &'t str, tools: Tools) -> Option<(RequestedCall, &'t str)>
             rest = after;
             break Ok(object);
         }
-        let member = loose::key(rest).and_then(|(key, rest)| Ok((loose::value(rest, shape.member(&key))?, key)));
+        let member = json::key(rest).and_then(|(key, rest)| Ok((json::value(rest)?, key)));
         match member {
             Ok(((value, after), key)) => {
                 object.insert(key, value);
                 rest = after.trim_start_matches([',', ' ', '\n']);
             }
-            Err(Flaw::CutOff) if !rest.trim_end().ends_with([')', ']']) => {
+            Err(ParseError::CutOff) if !rest.trim_end().ends_with([')', ']']) => {
                 rest = "";
-                break Err(Flaw::CutOff);
+                break Err(ParseError::CutOff);
             }
             Err(_) => return None,
         }
@@ -215,7 +214,7 @@ fn element<'t>(name: &str, body: &'t str, tools: Tools) -> (RequestedCall, &'t s
         let body = body.trim_start();
         let mut body = strip_any(body, SEPARATORS).or(fence::opened(body)).unwrap_or(body).trim_start();
         if body.starts_with('{') {
-            let (value, after) = loose::value(body, shape)?;
+            let (value, after) = json::value(body)?;
             rest = after;
             return arguments::from_value(value, shape);
         }
@@ -224,12 +223,19 @@ fn element<'t>(name: &str, body: &'t str, tools: Tools) -> (RequestedCall, &'t s
             let (key, after) = split_name(parameter.trim_start_matches(['"', '\'']));
             let (open, close) =
                 if after.starts_with("</") { ("<arg_value>", "</arg_value>") } else { (">", "</parameter>") };
-            let (value, after) = after.split_once(open).and_then(|it| it.1.split_once(close)).ok_or(Flaw::CutOff)?;
-            object.insert(key.to_owned(), Value::from(value.trim_matches(['\r', '\n'])));
+            let (value, after) =
+                after.split_once(open).and_then(|it| it.1.split_once(close)).ok_or(ParseError::CutOff)?;
+            object.insert(key.to_owned(), Value::from(without_line_breaks(value)));
             body = after.trim_start();
         }
-        rest = strip_any(body, ENDS).ok_or(Flaw::CutOff)?;
+        rest = strip_any(body, ENDS).ok_or(ParseError::CutOff)?;
         Ok(object)
     });
     (call, rest)
+}
+
+/// Templates put one line break on each side of a value. Any further ones are the value's own.
+fn without_line_breaks(value: &str) -> &str {
+    let value = strip_any(value, &["\r\n", "\n"]).unwrap_or(value);
+    value.strip_suffix("\r\n").or(value.strip_suffix('\n')).unwrap_or(value)
 }

@@ -1,27 +1,30 @@
 //! Reads what models really write: native calls, the text protocol, calls leaked into text, reasoning, loose JSON.
 //!
-//! It mends what has one reading, and never completes what was cut off. Whether a tool exists and whether
-//! arguments satisfy its schema is for the action executor to say.
+//! It repairs only what is invalid and has one reading, and never completes what was cut off. The agent's gate decides
+//! whether a call runs.
+//!
+//! Text goes through `reasoning` and then `scanner`, which streams the answer. What `scanner` holds back is read at the
+//! end by `steps` (the text protocol) or `leaked` (a chat template's syntax). Every call is made by `arguments`.
 
 mod arguments;
 mod envelope;
 mod fence;
 mod input;
+mod json;
 mod label;
 mod leaked;
-mod loose;
-mod quoted;
+mod reasoning;
 mod scanner;
 mod shape;
 mod steps;
 
 use std::sync::Arc;
 
-pub use arguments::{arguments, coerce, find_tool};
-use loose::Flaw;
+pub use arguments::{PLAN_TOOL, arguments, find_tool, repair};
+pub use json::{ParseError, number};
+use reasoning::{ReasoningSplitter, Segment};
 use scanner::{Scanner, State, Tail};
 use serde_json::Value;
-use shape::Shape;
 
 use super::Listener;
 use crate::domain::{RequestedCall, ToolSpec};
@@ -30,7 +33,6 @@ const EMPTY: &str = "Your reply held no answer. Give the answer now.";
 const BROKEN_CALL: &str = "Your tool call could not be read. Send it again, whole, or give the answer.";
 const NO_STEP: &str = "Your reply had neither a tool call nor an answer. Write `Action:` with a tool's name and \
                        `Action Input:` with its arguments, or `Final Answer:` with your answer.";
-const NO_TOOLS: &str = "No tool can be called now. Give the answer from what you know.";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
@@ -60,32 +62,46 @@ pub struct ParsedReply {
 #[error("{0}")]
 pub struct Unusable(pub String);
 
-/// Reads one reply as it streams. What `progress` has had since its last reset is a prefix of [`ParsedReply::text`].
+/// Reads one reply as it streams. What `listener` has had since its last reset is a prefix of [`ParsedReply::text`].
 pub struct ReplyParser<'a> {
+    splitter: ReasoningSplitter,
     scanner: Scanner<'a>,
 }
 
 impl<'a> ReplyParser<'a> {
-    pub fn new(tools: &'a [Arc<ToolSpec>], protocol: Protocol, progress: &'a dyn Listener) -> Self {
-        Self { scanner: Scanner::new(tools, protocol, progress) }
+    /// Without `tools`, all that is not reasoning is the answer, under either protocol.
+    pub fn new(tools: &'a [Arc<ToolSpec>], protocol: Protocol, listener: &'a dyn Listener) -> Self {
+        let text_protocol = protocol == Protocol::Text && !tools.is_empty();
+        Self { splitter: ReasoningSplitter::default(), scanner: Scanner::new(tools, text_protocol, listener) }
     }
 
     /// Takes the next piece of the reply's content.
     pub fn push(&mut self, piece: &str) {
-        self.scanner.push(piece, false);
+        self.splitter.push(piece);
+        let scanner = &mut self.scanner;
+        while let Some(segment) = self.splitter.next_segment() {
+            match segment {
+                Segment::Text(text) => scanner.push(text, false),
+                Segment::Reasoning(text) => {
+                    scanner.reset();
+                    scanner.think(text);
+                    *scanner = Scanner::new(scanner.tools, scanner.text_protocol, scanner.listener);
+                }
+            }
+        }
     }
 
     /// Releases what was held back. `cut_off` says that the output limit ended the reply.
     pub fn finish(mut self, calls: Vec<RawCall>, cut_off: bool) -> Result<ParsedReply, Unusable> {
+        self.splitter.end(cut_off);
+        self.push("");
         self.scanner.push("", true);
         let tools = self.scanner.tools;
         let written = self.read_tail(cut_off);
         let calls = if calls.is_empty() {
-            written.and_then(|written| match written.is_empty() {
-                true if self.scanner.shown.is_empty() => Err(EMPTY),
-                false if tools.is_empty() => Err(NO_TOOLS),
-                _ => Ok(written),
-            })
+            written.and_then(
+                |calls| if calls.is_empty() && self.scanner.shown.is_empty() { Err(EMPTY) } else { Ok(calls) },
+            )
         } else {
             let read = |raw: RawCall| {
                 let call = arguments::call(&raw.name, tools, |shape| arguments::structured(&raw.arguments, shape));
@@ -110,21 +126,25 @@ impl<'a> ReplyParser<'a> {
     /// The calls in the text that was held back. If it turns out to be answer text, it is shown.
     fn read_tail(&mut self, cut_off: bool) -> Result<Vec<RequestedCall>, &'static str> {
         let scanner = &mut self.scanner;
-        let tail = scanner.tail().to_owned();
+        let (tail, tools) = (scanner.tail().to_owned(), scanner.tools);
+        let has_effects = |call: &RequestedCall| find_tool(&call.tool, tools).is_some_and(|tool| tool.has_effects);
         match scanner.state {
             State::Opening | State::Prose | State::Answer => {}
-            State::Thinking => scanner.think(&tail),
-            State::Held(Tail::Whole) => match leaked::whole(&tail, scanner.tools) {
-                Some(calls) => return Ok(refuse_last(calls, cut_off)),
-                None => scanner.show(&tail),
+            State::Held(Tail::Whole) => match leaked::whole(&tail, tools) {
+                // A model that has native calls, and writes one out instead, may have been asked only to show it.
+                Some(calls) if scanner.text_protocol || !calls.iter().any(has_effects) => {
+                    return Ok(refuse_last(calls, cut_off));
+                }
+                _ => scanner.show(&tail),
             },
-            State::Held(Tail::Tagged { may_be_example }) => match leaked::tagged(tail.trim_start(), scanner.tools) {
+            State::Held(Tail::Tagged { may_be_example }) => match leaked::tagged(tail.trim_start(), tools) {
                 (_, rest) if may_be_example && !rest.is_empty() && !rest.starts_with(['{', '<']) => scanner.show(&tail),
+                (calls, _) if leaked::is_document(tail.trim_start(), &calls, tools) => scanner.show(&tail),
                 (calls, _) if calls.is_empty() => return Err(BROKEN_CALL),
                 (calls, _) => return Ok(refuse_last(calls, cut_off)),
             },
             State::Steps | State::Held(Tail::Steps) => {
-                let steps = steps::read_to_end(tail.trim_start(), scanner.shown.is_empty(), scanner.tools);
+                let steps = steps::read_to_end(tail.trim_start(), scanner.shown.is_empty(), tools);
                 let opens_in_protocol = steps.is_protocol && scanner.shown.is_empty();
                 if steps.calls.is_empty() && steps.answer.is_none() && !opens_in_protocol {
                     scanner.show(&tail);
@@ -145,15 +165,30 @@ impl<'a> ReplyParser<'a> {
 /// The call that an output limit fell in may still parse, with arguments missing. Those before it are whole.
 fn refuse_last(mut calls: Vec<RequestedCall>, cut_off: bool) -> Vec<RequestedCall> {
     if cut_off && let Some(last) = calls.last_mut() {
-        arguments::refuse(last, Flaw::CutOff);
+        arguments::refuse(last, ParseError::CutOff);
     }
     calls
 }
 
 /// The one JSON value in a reply, which may have fences, prose or loose syntax. `None` if it was cut off.
 pub fn json(text: &str) -> Option<Value> {
+    explained_json(text).ok()
+}
+
+/// As [`json()`], with the reason for a failure in words for the model.
+pub fn explained_json(text: &str) -> Result<Value, String> {
+    match find_json(text).as_ref().map(json::exact) {
+        Some(Ok(value)) => Ok(value),
+        Some(Err(ParseError::Inexact(number))) => {
+            Err(format!("{number} has too many digits to be kept exactly as a number"))
+        }
+        _ => Err("it is not JSON".into()),
+    }
+}
+
+fn find_json(text: &str) -> Option<Value> {
     let fenced = || fence::block(&text[text.find("```")?..]).filter(|block| !block.rest.contains("```"));
-    loose::whole(text, Shape::ANY).or_else(|| {
+    json::whole(text).or_else(|| {
         let opens_list = |text: &str| {
             let first = text.strip_prefix('[').map(str::trim_start);
             first.is_some_and(|first| {
@@ -161,11 +196,11 @@ pub fn json(text: &str) -> Option<Value> {
             })
         };
         let is_citation = |value: &Value| value.as_array().is_some_and(|items| items.len() == 1 && items[0].is_u64());
-        let found = loose::embedded(text, Shape::ANY, |text| loose::opens_object(text) || opens_list(text));
-        if found == Err(Flaw::CutOff) {
+        let found = json::embedded(text, |text| json::opens_object(text) || opens_list(text));
+        if found == Err(ParseError::CutOff) {
             return None;
         }
         let mut values = found.into_iter().flatten().filter(|value| !is_citation(value));
-        values.next().filter(|_| values.next().is_none()).or_else(|| loose::whole(fenced()?.body, Shape::ANY))
+        values.next().filter(|_| values.next().is_none()).or_else(|| json::whole(fenced()?.body))
     })
 }

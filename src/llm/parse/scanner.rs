@@ -1,24 +1,20 @@
-//! Sorts a reply, as it arrives, into reasoning, answer text and a held tail that may be calls.
+//! Sorts a reply's text, as it arrives, into answer text and a held tail that may be calls.
 //!
 //! Every decision waits for the bytes that it depends on, so the outcome is the same however the stream is cut.
 
 use std::sync::Arc;
 
 use super::{
-    Protocol,
-    label::{self, Ahead, Label, Undecided},
+    fence::OpenFences,
+    label::{self, Label, Lookahead, Undecided},
     leaked, steps,
 };
 use crate::{domain::ToolSpec, llm::Listener};
 
-const THINK: &[&str] = &["<think>", "<thinking>", "<reasoning>", "[THINK]"];
-const END_THINK: &[&str] = &["</think>", "</thinking>", "</reasoning>", "[/THINK]"];
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
-    /// Nothing but space and reasoning so far.
+    /// Nothing but space so far.
     Opening,
-    Thinking,
     /// Answer text without a label, which protocol text may still follow.
     Prose,
     /// Answer text after its label, in which labels mean nothing.
@@ -41,8 +37,8 @@ pub enum Tail {
 
 pub struct Scanner<'a> {
     pub tools: &'a [Arc<ToolSpec>],
-    pub progress: &'a dyn Listener,
-    protocol: Protocol,
+    pub listener: &'a dyn Listener,
+    pub text_protocol: bool,
     pub state: State,
     raw: String,
     /// `raw` has been looked at up to here.
@@ -51,25 +47,25 @@ pub struct Scanner<'a> {
     pending: usize,
     /// Whether `pending..at` is more than space, so that a long run of space is not trimmed again and again.
     has_unshown_text: bool,
-    /// Where the text after the last reasoning begins.
+    /// Where the text after the leading space begins.
     start: usize,
     /// The start of the last line whose label has been looked for.
     labelled: Option<usize>,
-    /// The length of the run of backticks that opened the code that we are in, or 0.
-    code: usize,
-    /// The reply has had or spoken of `<think>`, so a `</think>` in its answer is no orphan.
-    mentions_think: bool,
-    has_reasoned: bool,
-    /// The text that `progress` has been given since its last reset.
+    /// Where the current line begins.
+    line: usize,
+    fences: OpenFences,
+    /// The length of the run of backticks that opened the inline code that we are in, or 0.
+    inline_code: usize,
+    /// The text that `listener` has been given since its last reset.
     pub shown: String,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(tools: &'a [Arc<ToolSpec>], protocol: Protocol, progress: &'a dyn Listener) -> Self {
+    pub fn new(tools: &'a [Arc<ToolSpec>], text_protocol: bool, listener: &'a dyn Listener) -> Self {
         Self {
             tools,
-            progress,
-            protocol,
+            listener,
+            text_protocol,
             state: State::Opening,
             raw: String::new(),
             at: 0,
@@ -77,16 +73,16 @@ impl<'a> Scanner<'a> {
             has_unshown_text: false,
             start: 0,
             labelled: None,
-            code: 0,
-            mentions_think: false,
-            has_reasoned: false,
+            line: 0,
+            fences: OpenFences::default(),
+            inline_code: 0,
             shown: String::new(),
         }
     }
 
     pub fn push(&mut self, piece: &str, ended: bool) {
         self.raw.push_str(piece);
-        while self.at < self.raw.len() && self.advance(ended).is_ok() {}
+        while self.at < self.raw.len() && !matches!(self.state, State::Held(_)) && self.advance(ended).is_ok() {}
         self.show_pending();
     }
 
@@ -98,39 +94,34 @@ impl<'a> Scanner<'a> {
     pub fn reset(&mut self) {
         if !self.shown.is_empty() {
             self.shown.clear();
-            self.progress.reset();
+            self.listener.reset();
         }
     }
 
     pub fn think(&self, text: &str) {
         if !text.trim().is_empty() {
-            self.progress.thought(text.trim());
+            self.listener.thought(text.trim());
         }
     }
 
     pub fn show(&mut self, text: &str) {
-        let margin = if self.is_plain() { leading_space(&self.raw) } else { "" };
-        show(margin, text, &mut self.shown, self.progress);
+        let margin = if self.text_protocol { "" } else { &self.raw[..self.start] };
+        show(margin, text, &mut self.shown, self.listener);
     }
 
-    /// Ends an answer. Space around protocol text or reasoning is only framing, but a plain reply stays as written.
+    /// Ends an answer. Space around protocol text is only framing, but a native reply stays as written.
     pub fn show_last_space(&mut self) {
         let space = &self.raw[self.raw.trim_end().len()..];
-        if self.is_plain() && !space.is_empty() {
+        if !self.text_protocol && !space.is_empty() {
             self.shown.push_str(space);
-            self.progress.text(space);
+            self.listener.text(space);
         }
     }
 
-    fn is_plain(&self) -> bool {
-        self.protocol == Protocol::Native && !self.has_reasoned
-    }
-
     fn show_pending(&mut self) {
-        let pending = &self.raw[self.pending..self.at];
         if matches!(self.state, State::Prose | State::Answer) && self.has_unshown_text {
-            let margin = if self.shown.is_empty() && self.is_plain() { leading_space(&self.raw) } else { "" };
-            self.pending += show(margin, pending, &mut self.shown, self.progress);
+            let margin = if self.text_protocol { "" } else { &self.raw[..self.start] };
+            self.pending += show(margin, &self.raw[self.pending..self.at], &mut self.shown, self.listener);
             self.has_unshown_text = false;
         }
     }
@@ -139,11 +130,6 @@ impl<'a> Scanner<'a> {
         let passed = &self.raw[self.at..self.at + len];
         self.has_unshown_text |= !passed.trim_start().is_empty();
         self.at += len;
-    }
-
-    fn enter(&mut self, state: State, skipped: usize) {
-        self.at += skipped;
-        (self.state, self.pending, self.code, self.has_unshown_text) = (state, self.at, 0, false);
     }
 
     fn hold(&mut self, state: State) {
@@ -155,10 +141,9 @@ impl<'a> Scanner<'a> {
         if self.state == State::Opening {
             return self.open(ended);
         }
-        let line_start = self.at == self.start || self.raw.as_bytes()[self.at - 1] == b'\n';
-        let reads_labels = self.state == State::Steps || self.state == State::Prose && self.code == 0;
-        if line_start && reads_labels && self.protocol == Protocol::Text && self.labelled != Some(self.at) {
-            let found = label::ahead(Ahead::new(&self.raw[self.at..], ended))?;
+        let reads_labels = self.state == State::Steps || self.state == State::Prose && self.fences.is_empty();
+        if self.at == self.line && reads_labels && self.text_protocol && self.labelled != Some(self.at) {
+            let found = label::ahead(Lookahead::new(&self.raw[self.at..], ended))?;
             self.labelled = Some(self.at);
             if let Some(found) = found {
                 self.on_label(found);
@@ -168,13 +153,13 @@ impl<'a> Scanner<'a> {
         let rest = &self.raw[self.at..];
         match rest.as_bytes()[0] {
             b'\n' => {
-                // Inline code ends with its line.
-                self.code = if self.code < 3 { 0 } else { self.code };
+                self.fences.read_line(&self.raw[self.line..self.at]);
                 self.at += 1;
+                (self.line, self.inline_code) = (self.at, 0);
             }
-            b'`' | b'~' => self.on_backticks(ended)?,
+            b'`' => self.on_backticks(ended)?,
             b'<' | b'[' => self.on_bracket(ended)?,
-            _ => self.pass(rest.bytes().position(|byte| b"\n`~<[".contains(&byte)).unwrap_or(rest.len())),
+            _ => self.pass(rest.bytes().position(|byte| b"\n`<[".contains(&byte)).unwrap_or(rest.len())),
         }
         Ok(())
     }
@@ -183,14 +168,14 @@ impl<'a> Scanner<'a> {
     fn open(&mut self, ended: bool) -> Result<(), Undecided> {
         self.at = self.raw.len()
             - self.raw[self.at..].trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').len();
-        (self.start, self.pending) = (self.at, self.at);
-        let text = Ahead::new(&self.raw[self.at..], ended);
+        (self.start, self.line, self.pending) = (self.at, self.at, self.at);
+        let text = Lookahead::new(&self.raw[self.at..], ended);
         let fenced = match text.after("```")? {
             Some(fence) => Some(fence.skip(|c| c.is_ascii_alphanumeric() || c == '_')?.skip(char::is_whitespace)?),
             None => None,
         };
         let inside = fenced.unwrap_or(text);
-        let label = if self.protocol == Protocol::Text { label::ahead(inside)? } else { None };
+        let label = if self.text_protocol { label::ahead(inside)? } else { None };
         self.state = match label {
             Some(_) if fenced.is_some() => State::Held(Tail::Steps),
             Some(_) => State::Steps,
@@ -214,7 +199,9 @@ impl<'a> Scanner<'a> {
                     self.think(&self.shown);
                     self.reset();
                     steps.thoughts.iter().for_each(|thought| self.think(thought));
-                    self.enter(State::Answer, found.len);
+                    self.at += found.len;
+                    (self.state, self.pending, self.has_unshown_text) = (State::Answer, self.at, false);
+                    self.fences = OpenFences::default();
                 }
             }
             _ => {}
@@ -222,56 +209,31 @@ impl<'a> Scanner<'a> {
     }
 
     fn on_backticks(&mut self, ended: bool) -> Result<(), Undecided> {
-        let text = Ahead::new(&self.raw[self.at..], ended);
-        let mark = char::from(text.text.as_bytes()[0]);
-        let run = text.text.len() - text.skip(|c| c == mark)?.text.len();
-        if mark == '`' || run >= 3 {
-            self.code = match self.code {
-                0 => run,
-                open if open == run || open >= 3 && run > open => 0,
-                open => open,
-            };
-        }
+        let text = Lookahead::new(&self.raw[self.at..], ended);
+        let run = text.text.len() - text.skip(|c| c == '`')?.text.len();
+        self.inline_code = match self.inline_code {
+            0 => run,
+            open if open == run => 0,
+            open => open,
+        };
         self.pass(run);
         Ok(())
     }
 
+    /// Holds the rest of the reply if a tagged call starts here.
     fn on_bracket(&mut self, ended: bool) -> Result<(), Undecided> {
-        let text = Ahead::new(&self.raw[self.at..], ended);
-        let before = &self.raw[self.start..self.at];
-        let last = before.trim_end_matches([' ', '\t']).chars().next_back();
-        let line_start = last.is_none_or(|c| c == '\n');
-        // A tag that is spoken of has a space or a quote before it.
-        let attached = before.ends_with(|c: char| c.is_alphanumeric() || ends_sentence(Some(c)));
-        let may_be_example = !line_start || before.trim_end().ends_with([':', '：']);
-        let showing = matches!(self.state, State::Prose | State::Answer);
-        let quoted = self.code > 0 && self.state != State::Thinking;
-
-        if !quoted && let Some(after) = text.after_any(END_THINK)? {
-            // Some chat templates write the opening tag themselves, so the reply has only the closing one.
-            let orphan = last.is_none()
-                || !self.mentions_think
-                    && (line_start || showing && attached || (showing || attached) && ends_line(after)?);
-            if self.state == State::Thinking || orphan {
-                self.end_thought(text.text.len() - after.text.len());
-                return Ok(());
-            }
-        } else if !quoted
-            && showing
-            && let Some(after) = text.after_any(THINK)?
+        let (before, line) = (&self.raw[self.start..self.at], &self.raw[self.line..self.at]);
+        let last = line.trim_end_matches([' ', '\t']).chars().next_back();
+        let is_code = !self.fences.is_empty() || self.inline_code > 0 || line.starts_with("    ");
+        // A tag that is spoken of has a space or a quote before it, in the middle of a sentence.
+        let follows_text = line.ends_with(char::is_alphanumeric) || last.is_some_and(|c| ".!?:)。！？：".contains(c));
+        let may_start = last.is_none() || follows_text && self.state != State::Steps;
+        if may_start
+            && !is_code
+            && !self.tools.is_empty()
+            && leaked::starts_tagged(Lookahead::new(&self.raw[self.at..], ended))?
         {
-            if !may_be_example {
-                let len = text.text.len() - after.text.len();
-                self.show_pending();
-                self.enter(State::Thinking, len);
-                return Ok(());
-            }
-            self.mentions_think = true;
-        } else if !quoted
-            && (showing || self.state == State::Steps && line_start)
-            && (last.is_none() || !self.tools.is_empty() && (line_start || attached || ends_sentence(last)))
-            && leaked::starts_tagged(text)?
-        {
+            let may_be_example = last.is_some() || before.trim_end().ends_with([':', '：']);
             if self.state == State::Steps {
                 self.pending = self.at;
             }
@@ -280,42 +242,19 @@ impl<'a> Scanner<'a> {
         self.pass(1);
         Ok(())
     }
-
-    fn end_thought(&mut self, tag_len: usize) {
-        if self.state == State::Thinking {
-            self.think(&self.raw[self.pending..self.at]);
-        } else {
-            self.reset();
-            self.think(&self.raw[self.start..self.at]);
-        }
-        (self.mentions_think, self.has_reasoned) = (true, true);
-        self.enter(if self.shown.is_empty() { State::Opening } else { State::Prose }, tag_len);
-    }
-}
-
-fn leading_space(text: &str) -> &str {
-    &text[..text.len() - text.trim_start().len()]
-}
-
-fn ends_sentence(last: Option<char>) -> bool {
-    last.is_some_and(|c| ".!?:)。！？：".contains(c))
-}
-
-fn ends_line(text: Ahead) -> Result<bool, Undecided> {
-    Ok(text.after_any(&["\n", "\r"])?.is_some())
 }
 
 /// Returns how much of `text` is dealt with. Space at its end waits for what follows, and `margin` opens the answer.
-fn show(margin: &str, text: &str, shown: &mut String, progress: &dyn Listener) -> usize {
+fn show(margin: &str, text: &str, shown: &mut String, listener: &dyn Listener) -> usize {
     let settled = text.trim_end();
     let piece = if shown.is_empty() { settled.trim_start() } else { settled };
     if !piece.is_empty() {
         if shown.is_empty() && !margin.is_empty() {
             shown.push_str(margin);
-            progress.text(margin);
+            listener.text(margin);
         }
         shown.push_str(piece);
-        progress.text(piece);
+        listener.text(piece);
     }
     settled.len()
 }

@@ -1,89 +1,78 @@
-//! What a JSON Schema expects at one place, and bringing values to it. Validation is left to the action executor.
+//! What a JSON Schema expects at one place, and converting to it a value that no alternative there allows.
 
-use serde_json::{Map, Number, Value};
+use std::ptr;
 
-use super::{envelope, loose};
-use crate::domain::ToolSpec;
+use serde_json::{Map, Value};
 
-/// Bounds the walk through `$ref` and `anyOf`, which may form a cycle.
-const MAX_LINKS: u8 = 4;
+use super::json;
+use crate::{domain::ToolSpec, schema};
 
-#[derive(Clone, Copy)]
+/// Bounds the work for each value. A place with more alternatives than this is taken to allow anything.
+const MAX_NODES: usize = 256;
+const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+const CONSTRAINTS: [&str; 6] = ["type", "enum", "const", "$ref", "properties", "required"];
+
+#[derive(Default)]
 pub struct Shape<'s> {
-    node: &'s Value,
-    tool: Option<&'s ToolSpec>,
+    /// Every subschema that may apply here. With none, any value is allowed.
+    nodes: Vec<&'s Value>,
+    pub tool: Option<&'s ToolSpec>,
 }
 
 impl<'s> Shape<'s> {
-    pub const ANY: Shape<'static> = Shape { node: &Value::Null, tool: None };
-
     pub fn of(tool: &'s ToolSpec) -> Self {
-        Self { node: &tool.parameters, tool: Some(tool) }
+        Self::linked(vec![&tool.parameters], Some(tool))
     }
 
-    pub fn tool(self) -> Option<&'s ToolSpec> {
-        self.tool
+    /// `pending`, and all that they link to.
+    fn linked(mut pending: Vec<&'s Value>, tool: Option<&'s ToolSpec>) -> Self {
+        let mut nodes: Vec<&Value> = Vec::new();
+        while let Some(node) = pending.pop() {
+            if nodes.len() == MAX_NODES {
+                return Self { nodes: Vec::new(), tool };
+            } else if !nodes.iter().any(|seen| ptr::eq(*seen, node)) {
+                nodes.push(node);
+                pending.extend(node["$ref"].as_str().and_then(|path| schema::referenced(&tool?.parameters, path)));
+                pending.extend(COMBINATORS.iter().filter_map(|key| node[key].as_array()).flatten());
+            }
+        }
+        Self { nodes, tool }
     }
 
-    /// The first thing that `pick` finds in this schema or in one that it links to.
-    fn find<T>(self, links: u8, pick: &impl Fn(&'s Value) -> Option<T>) -> Option<T> {
-        pick(self.node).or_else(|| {
-            let links = links.checked_sub(1)?;
-            let target =
-                self.node["$ref"].as_str().and_then(|path| self.tool?.parameters.pointer(path.strip_prefix('#')?));
-            let choices = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| self.node[key].as_array());
-            target.into_iter().chain(choices.flatten()).find_map(|node| Self { node, ..self }.find(links, pick))
-        })
+    fn child(&self, pick: impl Fn(&'s Value) -> Option<&'s Value>) -> Self {
+        Self::linked(self.nodes.iter().copied().filter_map(pick).collect(), self.tool)
     }
 
-    fn child(self, pick: impl Fn(&'s Value) -> Option<&'s Value>) -> Option<Self> {
-        self.find(MAX_LINKS, &pick).map(|node| Self { node, ..self })
+    pub fn declares(&self, name: &str) -> bool {
+        self.nodes.iter().any(|node| node["properties"].get(name).is_some())
     }
 
-    /// Whether `keyword` is `name`, or a list with it.
-    fn lists(self, keyword: &str, name: &str) -> bool {
-        let has = |node: &Value| node == name || node.as_array().is_some_and(|all| all.iter().any(|one| one == name));
-        self.child(|node| node.get(keyword).filter(|listed| has(listed))).is_some()
-    }
-
-    fn allows(self, kind: &str) -> bool {
-        self.lists("type", kind)
-    }
-
-    pub fn wants_text(self) -> bool {
-        self.allows("string") && !self.allows("number") && !self.allows("integer")
-    }
-
-    pub fn property(self, name: &str) -> Option<Self> {
-        self.child(|node| node["properties"].get(name))
-    }
-
-    /// The shape of an object's member, looking through the wrappers that models put around arguments.
-    pub fn member(self, key: &str) -> Self {
-        self.property(key).unwrap_or(if envelope::is_wrapper(key) { self } else { Shape::ANY })
-    }
-
-    pub fn item(self) -> Self {
-        self.child(|node| node.get("items")).unwrap_or(Shape::ANY)
-    }
-
-    pub fn has_properties(self) -> bool {
-        self.node["properties"].as_object().is_some_and(|all| !all.is_empty())
+    pub fn has_properties(&self) -> bool {
+        self.nodes.iter().any(|node| node["properties"].as_object().is_some_and(|all| !all.is_empty()))
     }
 
     /// The parameter that a lone value must be meant for: the only required one, or else the only one.
-    pub fn sole_property(self) -> Option<&'s str> {
-        match self.node["required"].as_array().map_or(&[][..], Vec::as_slice) {
+    pub fn sole_property(&self) -> Option<&'s str> {
+        let node = self.nodes.first()?;
+        match node["required"].as_array().map_or(&[][..], Vec::as_slice) {
             [only] => only.as_str(),
-            [] => self.node["properties"].as_object().filter(|all| all.len() == 1)?.keys().next().map(String::as_str),
+            [] => node["properties"].as_object().filter(|all| all.len() == 1)?.keys().next().map(String::as_str),
             _ => None,
         }
     }
 
-    pub fn coerce_members(self, members: &mut Map<String, Value>) {
+    /// Whether some alternative allows a value of this one's type.
+    fn allows(&self, value: &Value) -> bool {
+        let is_open = |node: &&Value| CONSTRAINTS.iter().chain(&COMBINATORS).all(|key| node.get(key).is_none());
+        self.nodes.iter().all(|node| !has_type(node))
+            || self.nodes.iter().any(|node| is_open(node) || allows(node, value))
+    }
+
+    pub fn coerce_members(&self, members: &mut Map<String, Value>) {
         members.retain(|name, value| {
-            let Some(shape) = self.property(name) else { return true };
-            if shape.means_absent(value) && !self.lists("required", name) {
+            let shape = self.child(|node| node["properties"].get(name));
+            let is_blank = value.is_null() || matches!(value.as_str(), Some("" | "null" | "None"));
+            if is_blank && !shape.allows(value) && !self.nodes.iter().any(|node| lists(&node["required"], name)) {
                 return false;
             }
             shape.coerce(value);
@@ -91,77 +80,81 @@ impl<'s> Shape<'s> {
         });
     }
 
-    fn means_absent(self, value: &Value) -> bool {
-        match value {
-            Value::Null => !self.allows("null"),
-            Value::String(text) => matches!(text.as_str(), "" | "null" | "None") && self.refuses(value),
-            _ => false,
-        }
-    }
-
-    fn refuses(self, value: &Value) -> bool {
-        let allowed = match value {
-            Value::Null => self.allows("null"),
-            Value::Bool(_) => self.allows("boolean"),
-            Value::Number(number) => self.allows("number") || !number.is_f64() && self.allows("integer"),
-            Value::String(_) => self.allows("string"),
-            Value::Array(_) => self.allows("array"),
-            Value::Object(_) => self.allows("object"),
-        };
-        !allowed && self.child(|node| node.get("type")).is_some()
-    }
-
-    fn coerce(self, value: &mut Value) {
-        if self.refuses(value)
-            && let Some(converted) = self.convert(value).or_else(|| self.list_of_one(value))
+    fn coerce(&self, value: &mut Value) {
+        if !self.allows(value)
+            && let Some(converted) = conversions(value).find(|converted| self.allows(converted))
         {
             *value = converted;
         }
         match value {
             Value::Object(members) => self.coerce_members(members),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.item().coerce(item)),
-            Value::String(text) if !self.lists("enum", text) => {
-                let same = |choice: &&str| choice.eq_ignore_ascii_case(text);
-                let pick = |node: &'s Value| node["enum"].as_array()?.iter().filter_map(Value::as_str).find(same);
-                if let Some(choice) = self.find(MAX_LINKS, &pick) {
-                    *text = choice.to_owned();
-                }
+            Value::Array(items) if self.nodes.iter().all(|node| node.get("prefixItems").is_none()) => {
+                let shape = self.child(|node| node.get("items"));
+                items.iter_mut().for_each(|item| shape.coerce(item));
             }
+            Value::String(text) => self.correct_case(text),
             _ => {}
         }
     }
 
-    /// The same value in a type that this shape takes.
-    fn convert(self, value: &Value) -> Option<Value> {
-        let converted = match value {
-            Value::Number(number) if self.allows("integer") => whole_number(number)?,
-            Value::Number(_) | Value::Bool(_) => value.to_string().into(),
-            Value::String(text) if text.eq_ignore_ascii_case("true") => true.into(),
-            Value::String(text) if text.eq_ignore_ascii_case("false") => false.into(),
-            Value::String(text) => match text.parse::<i64>().map(Value::from).ok().or(loose::whole(text, self))? {
-                Value::Number(number) if !self.allows("number") => whole_number(&number)?,
-                parsed => parsed,
-            },
-            _ => return None,
-        };
-        (!self.refuses(&converted)).then_some(converted)
-    }
-
-    /// One item where a list is expected, unless it may be several items or a broken list.
-    fn list_of_one(self, value: &Value) -> Option<Value> {
-        let doubtful = value.is_null() || value.as_str().is_some_and(|text| text.contains([',', '[']));
-        if doubtful || !self.allows("array") {
-            return None;
+    fn correct_case(&self, text: &mut String) {
+        let takes_any_text = |node: &&Value| lists(&node["type"], "string") && choices(node).is_none();
+        let listed = || self.nodes.iter().filter_map(|node| choices(node)).flatten().filter_map(Value::as_str);
+        if !self.nodes.iter().any(takes_any_text)
+            && listed().all(|choice| choice != text)
+            && let Some(choice) = listed().find(|choice| choice.eq_ignore_ascii_case(text))
+        {
+            *text = choice.to_owned();
         }
-        let item = if self.item().refuses(value) { self.item().convert(value)? } else { value.clone() };
-        Some(vec![item].into())
     }
 }
 
-/// `3.0` as `3`, within the range where a float is exact.
-fn whole_number(number: &Number) -> Option<Value> {
-    if !number.is_f64() {
-        return Some(number.clone().into());
+/// Whether `keyword` is `name`, or a list with it.
+fn lists(keyword: &Value, name: &str) -> bool {
+    keyword == name || keyword.as_array().is_some_and(|all| all.iter().any(|one| one == name))
+}
+
+fn choices(node: &Value) -> Option<&[Value]> {
+    node.get("const").map(std::slice::from_ref).or(node["enum"].as_array().map(Vec::as_slice))
+}
+
+fn has_type(node: &Value) -> bool {
+    node.get("type").is_some() || choices(node).is_some()
+}
+
+fn allows(node: &Value, value: &Value) -> bool {
+    let kind = type_of(value);
+    let typed = |types: &Value| lists(types, kind) || kind == "integer" && lists(types, "number");
+    let listed = |choices: &[Value]| choices.iter().any(|choice| type_of(choice) == kind);
+    value.is_null() && node["nullable"] == true
+        || has_type(node) && node.get("type").is_none_or(typed) && choices(node).is_none_or(listed)
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match (value, json::spelling(value)) {
+        (_, Some(spelling)) if spelling.contains(['.', 'e', 'E']) => "number",
+        (_, Some(_)) => "integer",
+        (Value::Number(number), _) if number.is_f64() => "number",
+        (Value::Number(_), _) => "integer",
+        (Value::Null, _) => "null",
+        (Value::Bool(_), _) => "boolean",
+        (Value::String(_), _) => "string",
+        (Value::Array(_), _) => "array",
+        (Value::Object(_), _) => "object",
     }
-    number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e15).map(|float| (float as i64).into())
+}
+
+/// The same value in other types, likeliest first.
+fn conversions(value: &Value) -> impl Iterator<Item = Value> + use<> {
+    let (parsed, text) = match value {
+        Value::String(text) if text.eq_ignore_ascii_case("true") => (Some(true.into()), None),
+        Value::String(text) if text.eq_ignore_ascii_case("false") => (Some(false.into()), None),
+        Value::String(text) => (text.parse::<i64>().map(Value::from).ok().or_else(|| json::whole(text)), None),
+        Value::Number(_) | Value::Bool(_) => (None, Some(value.to_string())),
+        _ => (None, json::spelling(value).map(str::to_owned)),
+    };
+    let integer = json::exact(parsed.as_ref().unwrap_or(value)).ok().and_then(|it| schema::as_integer(&it));
+    // Text with these may be several items, or a broken list.
+    let is_one_item = !value.is_null() && !value.as_str().is_some_and(|text| text.contains([',', '[']));
+    [parsed, integer, text.map(Value::String), is_one_item.then(|| vec![value.clone()].into())].into_iter().flatten()
 }

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use super::{
     arguments::{self, find_tool},
     fence, input,
+    json::{self, ParseError},
     label::{self, Label},
     leaked,
-    loose::{self, Flaw},
-    shape::Shape,
 };
 use crate::domain::{RequestedCall, ToolSpec};
 
@@ -107,7 +106,7 @@ impl Steps {
 }
 
 /// The input in `tool: input`, `tool(input)` or `tool[input]`. `None` if the tool's name only began a sentence.
-fn inline_input(inline: &str, below_name: bool) -> Option<Result<&str, Flaw>> {
+fn inline_input(inline: &str, below_name: bool) -> Option<Result<&str, ParseError>> {
     let (open, close) = match inline.chars().next() {
         Some('{' | '`') => return Some(Ok(inline)),
         Some(colon @ (':' | '：')) => return Some(Ok(&inline[colon.len_utf8()..])),
@@ -116,7 +115,7 @@ fn inline_input(inline: &str, below_name: bool) -> Option<Result<&str, Flaw>> {
         _ => return Some(Ok("")),
     };
     let inside = input::between(inline, open, close).or_else(|| input::between(inline.lines().next()?, open, close));
-    inside.map(Ok).or_else(|| (!inline.contains(close)).then_some(Err(Flaw::CutOff)))
+    inside.map(Ok).or_else(|| (!inline.contains(close)).then_some(Err(ParseError::CutOff)))
 }
 
 /// The labelled sections, then the answer. All that follows an answer's label is the answer.
@@ -151,8 +150,8 @@ fn body_len(text: &str, label: Label) -> usize {
     let start = text.trim_start();
     let unfenced = fence::opened(start).map_or(start, str::trim_start);
     let rest = match label {
-        Label::Input if loose::opens_object(unfenced) || start.starts_with('"') => {
-            loose::value(unfenced, Shape::ANY).map_or("", |(_, rest)| rest)
+        Label::Input if json::opens_object(unfenced) || start.starts_with('"') => {
+            json::value(unfenced).map_or("", |(_, rest)| rest)
         }
         Label::Input if start.starts_with("```") => fence::block(start).map_or("", |block| block.rest),
         _ => text,
@@ -160,7 +159,7 @@ fn body_len(text: &str, label: Label) -> usize {
     let mut end = text.len() - rest.len();
     let (mut in_string, mut in_fence) = (false, false);
     for (index, line) in rest.split_inclusive('\n').enumerate() {
-        // Code has lines such as `answer: int = 4`, but a label in an input's wake has its capital.
+        // Code has lines such as `answer: int = 4`, but a label that follows an input starts with a capital.
         let is_code = label == Label::Input && line.trim_start().starts_with(['a', 't', '#']);
         let is_label = label::of(line).is_some_and(|it| !is_code || it.label == Label::Input || line.starts_with("##"));
         // A stop sequence can leave its first letters behind.

@@ -48,15 +48,6 @@ fn a_call_that_is_both_native_and_in_the_text_runs_once() {
 }
 
 #[test]
-fn a_call_is_no_answer_when_no_tools_are_offered() {
-    for reply in ["Action: clock\nAction Input: {}", "<tool_call>{\"name\": \"clock\"}</tool_call>"] {
-        let mut reader = ReplyParser::new(&[], Protocol::Text, &());
-        reader.push(reply);
-        assert!(reader.finish(Vec::new(), false).unwrap_err().0.contains("No tool"));
-    }
-}
-
-#[test]
 fn nested_arguments_are_coerced_and_references_to_steps_are_kept() {
     let step = json!({ "type": "object", "properties": {
         "id": { "type": "integer" },

@@ -1,5 +1,6 @@
-//! The reply reader: samples of what models write, and properties that hold for any reply.
+//! The reply parser: samples of what models write, and properties that hold for any reply.
 
+mod answers;
 mod cases;
 mod properties;
 mod samples;
@@ -30,10 +31,13 @@ fn tools() -> Vec<Arc<ToolSpec>> {
         "express": { "type": "boolean" },
         "tags": { "type": "array", "items": text },
     });
+    // Were it open to any member, `{"arguments": {}}` would be valid for it, and so be left as it is.
+    let mut clock = tool("clock", &[], json!({}));
+    Arc::make_mut(&mut clock).parameters["additionalProperties"] = false.into();
     vec![
         tool("calculator", &["expression"], json!({ "expression": text })),
         tool("python", &["code"], json!({ "code": text })),
-        tool("clock", &[], json!({})),
+        clock,
         tool("order_lookup", &["order_id"], order),
     ]
 }
@@ -88,8 +92,17 @@ fn pieces(text: &str, size: usize) -> Vec<String> {
 
 /// Reads content, and checks that what was streamed is the reading's text.
 fn read(pieces: &[impl AsRef<str>], protocol: Protocol, cut_off: bool) -> (Outcome, Heard) {
-    let (tools, listener) = (tools(), Recorder::default());
-    let mut reader = ReplyParser::new(&tools, protocol, &listener);
+    read_with(&tools(), pieces, protocol, cut_off)
+}
+
+fn read_with(
+    tools: &[Arc<ToolSpec>],
+    pieces: &[impl AsRef<str>],
+    protocol: Protocol,
+    cut_off: bool,
+) -> (Outcome, Heard) {
+    let listener = Recorder::default();
+    let mut reader = ReplyParser::new(tools, protocol, &listener);
     pieces.iter().for_each(|piece| reader.push(piece.as_ref()));
     let (outcome, heard) = (reader.finish(Vec::new(), cut_off), listener.heard());
     assert_eq!(heard.text, outcome.as_ref().map_or("", |reading| &reading.text));

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{pieces, read, read_native_call, tool, verdict};
 
 /// Replies made of the fragments that the reader treats specially.
-fn tangle() -> impl Strategy<Value = String> {
+pub fn tangle() -> impl Strategy<Value = String> {
     let fragments = "Thought:|Action:|Action Input:|Final Answer:|Answer：|Observation:|PAUSE|calculator|clock|code|\
         <think>|</think>|<tool_call>|</tool_call>|<function=|<parameter=|</parameter>|</function>|[TOOL_CALLS]|[ARGS]|\
         \"name\"|\"arguments\"|{\"name\": \"clock\", \"arguments\": {}}|```|`|~~~|**|\"\"\"|\"|'|“|”|\\|\\u|{|}|{{|[|]|(|)|<|>|\
@@ -22,7 +22,7 @@ fn object() -> impl Strategy<Value = Map<String, Value>> {
         any::<String>().prop_map(Value::from),
         tangle().prop_map(Value::from),
     ];
-    let members = |value| prop::collection::vec((".{1,6}", value), 0..4).prop_map(Map::from_iter);
+    let members = |value| prop::collection::vec((".{0,6}", value), 0..4).prop_map(Map::from_iter);
     let value = scalar.prop_recursive(3, 12, 4, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
@@ -36,7 +36,7 @@ fn strict_prefixes(text: &str) -> impl Iterator<Item = &str> {
     text.char_indices().map(|(at, _)| &text[..at])
 }
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() }
 }
 

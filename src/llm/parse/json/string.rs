@@ -2,28 +2,28 @@
 
 use std::fmt::Write;
 
-use super::loose::Flaw;
+use super::error::ParseError;
 
 pub fn opens(c: char) -> bool {
     matches!(c, '"' | '\'' | '“')
 }
 
 /// The string at the start of `text`, and what follows it.
-pub fn read(text: &str) -> Result<(String, &str), Flaw> {
+pub fn read(text: &str) -> Result<(String, &str), ParseError> {
     for triple in ["\"\"\"", "'''"] {
         if let Some(inside) = text.strip_prefix(triple) {
-            let first_close = inside.find(triple).ok_or(Flaw::CutOff)?;
+            let first_close = inside.find(triple).ok_or(ParseError::CutOff)?;
             // The text itself may end in a quote.
             let rest = inside[first_close..].trim_start_matches(&triple[..1]);
             return Ok((inside[..inside.len() - rest.len() - triple.len()].to_owned(), rest));
         }
     }
     let mut chars = text.chars();
-    let close = chars.next().map(|open| if open == '“' { '”' } else { open }).ok_or(Flaw::CutOff)?;
+    let close = chars.next().map(|open| if open == '“' { '”' } else { open }).ok_or(ParseError::CutOff)?;
     let inside = chars.as_str();
     let mut careless = false;
     loop {
-        match chars.next().ok_or(Flaw::CutOff)? {
+        match chars.next().ok_or(ParseError::CutOff)? {
             '\\' => {
                 careless |= !is_escape(chars.as_str());
                 chars.next();
@@ -48,7 +48,7 @@ fn is_escape(after: &str) -> bool {
 
 /// Rewrites `body` as strict JSON and decodes that. A `careless` one has a backslash that is no escape,
 /// as in `\sqrt`, which puts the others in doubt.
-fn unescape(body: &str, delimiter: char, careless: bool) -> Result<String, Flaw> {
+fn unescape(body: &str, delimiter: char, careless: bool) -> Result<String, ParseError> {
     let mut strict = String::from('"');
     // The quote that is open in the text itself, as in code.
     let mut inner = None;
@@ -57,7 +57,7 @@ fn unescape(body: &str, delimiter: char, careless: bool) -> Result<String, Flaw>
         let before = &body[..at];
         if c == '\\' {
             let after = &body[at + 1..];
-            let next = chars.next().ok_or(Flaw::Malformed)?.1;
+            let next = chars.next().ok_or(ParseError::Malformed)?.1;
             let escapes_inner_quote = next == '\'' && delimiter != '\'' && inner == Some('\'');
             if !is_escape(after) || escapes_inner_quote || careless && is_literal(before, after, inner.is_some()) {
                 strict.push_str("\\\\");
@@ -77,7 +77,7 @@ fn unescape(body: &str, delimiter: char, careless: bool) -> Result<String, Flaw>
         push_strict(&mut strict, c);
     }
     strict.push('"');
-    serde_json::from_str(&strict).map_err(|_| Flaw::Malformed)
+    serde_json::from_str(&strict).map_err(|_| ParseError::Malformed)
 }
 
 fn push_strict(strict: &mut String, c: char) {
