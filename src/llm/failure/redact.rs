@@ -40,11 +40,11 @@ pub struct Redactor<'a> {
 pub struct ScannedMessage {
     text: String,
     pub lower_case: String,
-    words: Vec<(Range<usize>, Source)>,
+    words: Vec<(Range<usize>, WordOrigin)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Source {
+enum WordOrigin {
     Provider,
     /// The operator may see it, but it does not say what kind of error this is.
     Name,
@@ -117,19 +117,19 @@ impl<'a> Redactor<'a> {
             }
             // A quotation that was cut short may end or go on in the middle of a word.
             let is_cut = ["...", "…"].iter().any(|dots| before.ends_with(dots) || text[place.end..].starts_with(dots));
-            let is_number_or_code = word.len() >= 4 && word.contains(|c: char| c.is_ascii_digit());
+            let is_number_or_code = word.len() >= 4 && word.contains(|c: char| c.is_ascii_digit() || "-_".contains(c));
             let is_quoted = (in_quotes && (is_private[at] || is_cut)) || (is_private[at] && is_number_or_code);
             let is_key_part =
                 word.len() >= LEAST_KEY_BYTES && keys.clone().any(|key| key.contains(&text[place.clone()]));
             let is_escape = before.ends_with('\\');
             match () {
-                _ if is_in_run[at] >= QUOTE_WORDS => Source::Hidden,
-                _ if API_WORDS.split(' ').any(|known| known == word) => Source::Provider,
-                _ if self.names.contains(word) => Source::Name,
+                _ if is_in_run[at] >= QUOTE_WORDS => WordOrigin::Hidden,
+                _ if API_WORDS.split(' ').any(|known| known == word) => WordOrigin::Provider,
+                _ if self.names.contains(word) => WordOrigin::Name,
                 _ if is_in_run[at] > 0 || is_quoted || is_key_part || is_escape || is_credential(word) => {
-                    Source::Hidden
+                    WordOrigin::Hidden
                 }
-                _ => Source::Provider,
+                _ => WordOrigin::Provider,
             }
         };
         let words = places.iter().cloned().zip((0..said.len()).map(source)).collect();
@@ -174,9 +174,9 @@ impl ScannedMessage {
         self.lower_case.match_indices(fragment).any(|(start, _)| {
             let first = self.words.partition_point(|(place, _)| place.end <= start);
             let sources = self.words[first..].iter().take_while(|(place, _)| place.start < start + fragment.len());
-            let sources: Vec<Source> = sources.map(|(_, source)| *source).collect();
+            let sources: Vec<WordOrigin> = sources.map(|(_, source)| *source).collect();
             // Several names in a row, such as "context length", are the provider's phrase.
-            sources.contains(&Source::Provider) || (sources.len() != 1 && !sources.contains(&Source::Hidden))
+            sources.contains(&WordOrigin::Provider) || (sources.len() != 1 && !sources.contains(&WordOrigin::Hidden))
         })
     }
 
@@ -184,7 +184,7 @@ impl ScannedMessage {
     pub fn reason(&self) -> String {
         let (mut reason, mut shown_to, mut is_hiding) = (String::new(), 0, false);
         for (place, source) in &self.words {
-            let is_hidden = *source == Source::Hidden;
+            let is_hidden = *source == WordOrigin::Hidden;
             match (is_hidden, is_hiding) {
                 (true, true) => {}
                 (true, false) => reason.extend([&self.text[shown_to..place.start], REMOVED]),

@@ -74,16 +74,17 @@ fn what_was_sent_never_decides() {
 
 #[test]
 fn a_reason_keeps_the_providers_words_and_loses_keys_and_quotations() {
-    let question = "Please refund order 88213 to Ann Miller,\nwho lives by the old mill. 请把钱退给我";
+    let question = "Please refund order 88213 to Ann Miller,\nwho lives by the old mill. Say open-sesame. 请把钱退给我";
     let upstream = json!({"error": {"message": "No capacity"}}).to_string();
     let gateway = json!({"error": {"message": "Upstream failed", "metadata": {"raw": upstream}}, "user_id": "u"});
     let cases = [
         ("Invalid schema for function 'refund': no 'anyOf'", "Invalid schema for function 'refund': no 'anyOf'"),
         ("No model big-20270101000000000", "No model big-20270101000000000"),
         ("Bad key local-Key-of-the-lab, or local-Key-of", "Bad key […], or […]"),
-        ("Bad key sk-ab***yz of org-Acme (bo@mail)", "Bad key […] of […] ([…])"),
+        ("Bad key sk-ab***yz of org-Acme for bo@mail", "Bad key […] of […] for […]"),
         (r"Cannot read Ann Miller,\nwho lives by the old mill at 3", "Cannot read […] at 3"),
         ("Not allowed: 'Ann Mil...ld mill' near 88213", "Not allowed: '[…]' near […]"),
+        ("Cannot read open-sesame", "Cannot read […]"),
         ("Cannot read 把钱退给", "Cannot read […]"),
         ("<html><title>502 Bad Gateway</title><body>x</body>", "502 Bad Gateway"),
         ("Two\u{1b}[0m\nlines", "Two [0m lines"),

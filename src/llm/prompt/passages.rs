@@ -8,10 +8,10 @@ const MAX_LABEL_CHARS: usize = 100;
 
 /// Pieces of content that are sent one after the other. Converting from text or [`Content`] gives one that stays whole.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Passages(Vec<Passage>);
+pub struct Passages(Vec<PassageItem>);
 
 #[derive(Debug, Clone, PartialEq)]
-struct Passage {
+struct PassageItem {
     content: Content,
     is_quoted: bool,
 }
@@ -19,7 +19,7 @@ struct Passage {
 impl Passages {
     /// Evidence, such as a tool's output. It is shortened to fit the window of the provider that is asked.
     pub fn quoted(content: impl Into<Content>) -> Self {
-        Self(vec![Passage { content: content.into(), is_quoted: true }])
+        Self(vec![PassageItem { content: content.into(), is_quoted: true }])
     }
 
     /// `items`, with `separator` between them.
@@ -61,6 +61,6 @@ impl Passages {
 
 impl<T: Into<Content>> From<T> for Passages {
     fn from(content: T) -> Self {
-        Self(vec![Passage { content: content.into(), is_quoted: false }])
+        Self(vec![PassageItem { content: content.into(), is_quoted: false }])
     }
 }

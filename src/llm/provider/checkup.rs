@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::{
     advice::advice,
-    connection::{Connection, silence},
+    transport::{Transport, silence},
 };
 use crate::{
     config::{ProviderEntry, is_openai_model},
@@ -27,8 +27,8 @@ pub struct Checkup {
     pub finding: Result<String, String>,
 }
 
-pub async fn run(settings: &ProviderEntry, connection: &Connection, secrets: &[SecretString]) -> Checkup {
-    let found = timeout(TIMEOUT, examine(settings, connection)).await.unwrap_or_else(|_| Err(silence(TIMEOUT)));
+pub async fn run(settings: &ProviderEntry, transport: &Transport, secrets: &[SecretString]) -> Checkup {
+    let found = timeout(TIMEOUT, examine(settings, transport)).await.unwrap_or_else(|_| Err(silence(TIMEOUT)));
     let finding = found.map_err(|error| {
         let Failure { kind, reason, .. } = error.classify(&Redactor::new(secrets, &settings.model, None));
         match kind {
@@ -39,10 +39,10 @@ pub async fn run(settings: &ProviderEntry, connection: &Connection, secrets: &[S
     Checkup { provider: settings.name.clone(), finding }
 }
 
-async fn examine(settings: &ProviderEntry, connection: &Connection) -> Result<String, RequestError> {
+async fn examine(settings: &ProviderEntry, transport: &Transport) -> Result<String, RequestError> {
     let model = &*settings.model;
     let body = wire::adapter(settings.vendor.wire).check_body(model).map(|body| body.to_string().into_bytes());
-    let response = connection.send(settings.url(settings.vendor.check_path), body, TIMEOUT).await?;
+    let response = transport.send(settings.url(settings.vendor.check_path), body, TIMEOUT).await?;
     let found: Value = response.json().await.map_err(|_| RequestError::bad_reply("the reply is not JSON"))?;
 
     // Gemini lists its models as `models/<name>`.

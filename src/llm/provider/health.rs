@@ -81,10 +81,10 @@ pub enum Availability {
 }
 
 #[derive(Default)]
-pub struct Health(Mutex<State>);
+pub struct HealthTracker(Mutex<HealthState>);
 
 #[derive(Default)]
-struct State {
+struct HealthState {
     answered: bool,
     cause: Option<FailureKind>,
     errors_in_a_row: u32,
@@ -98,8 +98,8 @@ struct Cooldown {
     length: Duration,
 }
 
-impl Health {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl HealthTracker {
+    fn state(&self) -> MutexGuard<'_, HealthState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -129,7 +129,7 @@ impl Health {
 
     pub fn answered(&self) {
         let mut state = self.state();
-        *state = State { answered: true, last_failure: state.last_failure.take(), ..State::default() };
+        *state = HealthState { answered: true, last_failure: state.last_failure.take(), ..HealthState::default() };
     }
 
     /// A call has given up on the provider.

@@ -1,13 +1,13 @@
 //! One provider: asks it, adjusts a request that it refuses, retries what may pass, and remembers what it accepts.
 
 mod advice;
-mod attempt;
 mod call;
 mod checkup;
-mod connection;
+mod exchange;
 mod health;
 mod options;
 mod tools;
+mod transport;
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -15,15 +15,15 @@ use std::{
 };
 
 pub use advice::advice;
-use attempt::Attempt;
 pub use call::ModelCall;
 pub use checkup::Checkup;
-use connection::Connection;
-use health::Health;
+use exchange::Exchange;
+use health::HealthTracker;
 pub use health::{Availability, LastFailure, ProviderHealth, ProviderStatus};
 use options::RequestOptions;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
+use transport::Transport;
 
 use super::{
     failure::{Failure, Redactor, Remedy},
@@ -45,8 +45,8 @@ const ADJUSTMENTS_LAST: Duration = Duration::from_secs(3600);
 
 pub struct Provider {
     pub settings: ProviderEntry,
-    pub health: Health,
-    connection: Connection,
+    pub health: HealthTracker,
+    transport: Transport,
     /// The configured model.
     model: ModelSettings,
     /// Of the whole chain, since a gateway may hold another provider's key.
@@ -58,8 +58,8 @@ impl Provider {
     pub fn new(settings: &ProviderEntry, config: &Config) -> Result<Self, ConfigError> {
         Ok(Self {
             settings: settings.clone(),
-            health: Health::default(),
-            connection: Connection::new(settings, config)?,
+            health: HealthTracker::default(),
+            transport: Transport::new(settings, config)?,
             model: settings.model_settings(&settings.model),
             secrets: config.providers.chain.iter().flat_map(ProviderEntry::secrets).collect(),
             adjusted: Mutex::default(),
@@ -108,9 +108,9 @@ impl Provider {
         let (model, mut adjustments) = (options.model, 0);
         loop {
             let (body, sent) = options.write(call.prompt).inspect_err(|failure| self.health.record(failure))?;
-            let span = attempt::span(model);
-            let attempt = Attempt { connection: &self.connection, call, model, sent: &sent, span: &span };
-            let error = match attempt.run(body, &mut options.complaint).await {
+            let span = exchange::span(model);
+            let exchange = Exchange { transport: &self.transport, call, model, sent: &sent, span: &span };
+            let error = match exchange.run(body, &mut options.complaint).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
@@ -126,7 +126,7 @@ impl Provider {
             match failure.remedy {
                 Remedy::Stop => {
                     log("refusal");
-                    return Ok(attempt::declined(model, ""));
+                    return Ok(exchange::declined(model, ""));
                 }
                 Remedy::Adjust(adjustment)
                     if adjustments < MAX_ADJUSTMENTS && options.adjust(adjustment, reason, call.prompt, &sent) =>
@@ -167,7 +167,7 @@ impl Provider {
     }
 
     pub async fn check_up(&self) -> Checkup {
-        checkup::run(&self.settings, &self.connection, &self.secrets).await
+        checkup::run(&self.settings, &self.transport, &self.secrets).await
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
         failure::{Adjustment, Failure, Field, Remedy},
         parse::Protocol,
         prompt::{Message, Prompt, fit, text_protocol},
-        wire::{self, Capabilities, Effort, Request},
+        wire::{self, Capabilities, EffortMode, Request},
     },
 };
 
@@ -26,12 +26,12 @@ pub struct RequestOptions<'a> {
     pub capabilities: Capabilities,
     /// What was wrong with the last reply.
     pub complaint: Option<Arc<str>>,
-    overrides: Overrides,
+    overrides: CallAdjustments,
 }
 
 /// Adjustments that hold for this prompt alone.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Overrides {
+struct CallAdjustments {
     /// The schema of a format goes into the instructions.
     format_in_words: bool,
     /// Signatures and reasoning are not sent back.
@@ -51,7 +51,7 @@ pub struct Sent {
 
 impl<'a> RequestOptions<'a> {
     pub fn new(model: &'a ModelSettings, capabilities: Capabilities) -> Self {
-        Self { model, capabilities, complaint: None, overrides: Overrides::default() }
+        Self { model, capabilities, complaint: None, overrides: CallAdjustments::default() }
     }
 
     /// The body that asks the model for a reply to `prompt`, fitted to its window.
@@ -123,15 +123,15 @@ impl<'a> RequestOptions<'a> {
                 capabilities.max_completion_tokens = !model.vendor.takes_max_completion_tokens
             }
             Adjustment::StopReasoning => match capabilities.effort {
-                Effort::Configured if effort.is_none_or(|it| it != "none") => {
-                    capabilities.effort = Effort::NoneWithTools
+                EffortMode::Configured if effort.is_none_or(|it| it != "none") => {
+                    capabilities.effort = EffortMode::NoneWithTools
                 }
                 _ => capabilities.text_protocol = true,
             },
             Adjustment::Omit(Field::ReasoningEffort) => match capabilities.effort {
                 // The model cannot stop reasoning, and takes no tools while it does.
-                Effort::NoneWithTools if has_tools => capabilities.text_protocol = true,
-                _ if effort.is_some() => capabilities.effort = Effort::Omitted,
+                EffortMode::NoneWithTools if has_tools => capabilities.text_protocol = true,
+                _ if effort.is_some() => capabilities.effort = EffortMode::Omitted,
                 _ => {}
             },
             Adjustment::Omit(Field::Stop) => capabilities.stop &= sent.protocol == Protocol::Native,

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use futures_util::future::{BoxFuture, join_all};
 use url::Url;
 
-use super::fallback::{Candidate, Fallback};
+use super::fallback::{Fallback, ProviderChoice};
 use crate::{
     config::{Config, ConfigError, WireFormat},
     domain::{Reply, RunError},
@@ -75,15 +75,16 @@ impl Chain {
     }
 
     /// The providers in the order in which they are asked for a reply to `prompt`.
-    fn candidates<'a>(&'a self, prompt: &'a Prompt) -> VecDeque<Candidate<'a>> {
-        let candidate = |(place, provider)| Candidate { provider, place, other_model: None, ignores_cooldown: false };
+    fn candidates<'a>(&'a self, prompt: &'a Prompt) -> VecDeque<ProviderChoice<'a>> {
+        let candidate =
+            |(place, provider)| ProviderChoice { provider, place, other_model: None, ignores_cooldown: false };
         let mut queue: VecDeque<_> = self.providers.iter().enumerate().map(candidate).collect();
         // A turn stays with the provider that is working on it, which has its reasoning and a warm cache.
         let working = prompt.rounds().filter_map(|reply| self.place(&reply.provider)).last();
         let preferred = prompt.prefer.as_deref().and_then(|preference| self.preferred(preference));
         if let Some((place, other_model)) = preferred {
             let ignores_cooldown = working.is_none_or(|at| at == place);
-            queue[place] = Candidate { other_model, ignores_cooldown, ..queue[place] };
+            queue[place] = ProviderChoice { other_model, ignores_cooldown, ..queue[place] };
         }
         if let Some(first) = working.or(preferred.map(|(place, _)| place)) {
             queue.make_contiguous()[..=first].rotate_right(1);

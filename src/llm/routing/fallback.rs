@@ -33,7 +33,7 @@ const SET_UP: &str = "To add a provider, set OPENROUTER_API_KEY, GROQ_API_KEY, G
     OPENAI_API_KEY, or run Ollama and set OLLAMA_MODEL. `errand doctor` checks each one.";
 
 #[derive(Clone, Copy)]
-pub struct Candidate<'a> {
+pub struct ProviderChoice<'a> {
     pub provider: &'a Provider,
     /// In the configured chain.
     pub place: usize,
@@ -43,12 +43,12 @@ pub struct Candidate<'a> {
 }
 
 struct InFlight<'a> {
-    candidate: Candidate<'a>,
+    candidate: ProviderChoice<'a>,
     outcome: BoxFuture<'a, Result<Reply, Failure>>,
 }
 
 struct FailedProvider<'a> {
-    candidate: Candidate<'a>,
+    candidate: ProviderChoice<'a>,
     failure: Failure,
     /// When a throttled provider may be asked again.
     back_at: Option<Instant>,
@@ -57,7 +57,7 @@ struct FailedProvider<'a> {
 
 pub struct Fallback<'a> {
     call: &'a ModelCall<'a>,
-    queue: VecDeque<Candidate<'a>>,
+    queue: VecDeque<ProviderChoice<'a>>,
     /// The providers being asked. There are several only while all of them are silent.
     in_flight: Vec<InFlight<'a>>,
     hedge_after: Option<Duration>,
@@ -70,7 +70,7 @@ pub struct Fallback<'a> {
 }
 
 impl<'a> Fallback<'a> {
-    pub fn new(call: &'a ModelCall<'a>, queue: VecDeque<Candidate<'a>>, hedge_after: Option<Duration>) -> Self {
+    pub fn new(call: &'a ModelCall<'a>, queue: VecDeque<ProviderChoice<'a>>, hedge_after: Option<Duration>) -> Self {
         Self {
             call,
             queue,
@@ -88,7 +88,7 @@ impl<'a> Fallback<'a> {
             if self.in_flight.is_empty() && self.queue.is_empty() {
                 let Some((candidate, back_at)) = self.worth_waiting_for() else { return Err(self.give_up()) };
                 sleep_until(back_at).await;
-                self.queue.push_back(Candidate { ignores_cooldown: true, ..candidate });
+                self.queue.push_back(ProviderChoice { ignores_cooldown: true, ..candidate });
             }
             self.ask_next();
             match poll_fn(|context| self.poll_in_flight(context)).await {
@@ -102,12 +102,12 @@ impl<'a> Fallback<'a> {
     fn ask_next(&mut self) {
         self.hedge = None;
         while let Some(candidate) = self.queue.pop_front() {
-            let Candidate { provider, other_model, ignores_cooldown, .. } = candidate;
+            let ProviderChoice { provider, other_model, ignores_cooldown, .. } = candidate;
             let mut hedge_after = self.hedge_after;
             let availability = if ignores_cooldown { Availability::Ready } else { provider.health.claim() };
             match availability {
                 Availability::CoolingDown => {
-                    self.queue.push_back(Candidate { ignores_cooldown: true, ..candidate });
+                    self.queue.push_back(ProviderChoice { ignores_cooldown: true, ..candidate });
                     continue;
                 }
                 Availability::Probe(FailureKind::Timeout | FailureKind::Unreachable) => {
@@ -129,7 +129,7 @@ impl<'a> Fallback<'a> {
     }
 
     /// Ready when a provider has answered or failed. The first to start a reply ends the requests to the others.
-    fn poll_in_flight(&mut self, context: &mut Context) -> Poll<(Candidate<'a>, Result<Reply, Failure>)> {
+    fn poll_in_flight(&mut self, context: &mut Context) -> Poll<(ProviderChoice<'a>, Result<Reply, Failure>)> {
         loop {
             for at in 0..self.in_flight.len() {
                 if let Poll::Ready(outcome) = self.in_flight[at].outcome.as_mut().poll(context) {
@@ -150,7 +150,7 @@ impl<'a> Fallback<'a> {
         }
     }
 
-    fn note(&mut self, candidate: Candidate<'a>, failure: Failure) {
+    fn note(&mut self, candidate: ProviderChoice<'a>, failure: Failure) {
         let (name, kind) = (candidate.provider.name(), failure.kind);
         tracing::warn!(provider = &**name, %kind, status = failure.status, reason = failure.reason, "a provider failed");
         let labels = [("provider", name.to_string()), ("kind", kind.to_string())];
@@ -177,7 +177,7 @@ impl<'a> Fallback<'a> {
     }
 
     /// The throttled provider that comes back first, if it does so in time.
-    fn worth_waiting_for(&mut self) -> Option<(Candidate<'a>, Instant)> {
+    fn worth_waiting_for(&mut self) -> Option<(ProviderChoice<'a>, Instant)> {
         let throttled = self.failed.iter().filter_map(|failed| Some((failed.candidate, failed.back_at?)));
         let soonest = throttled.min_by_key(|(_, back_at)| *back_at)?;
         let mut limit = self.call.prompt.deadline;
@@ -208,7 +208,7 @@ impl FailedProvider<'_> {
     }
 
     fn sentence(&self, with_reason: bool) -> String {
-        let Candidate { provider, other_model, .. } = self.candidate;
+        let ProviderChoice { provider, other_model, .. } = self.candidate;
         let what = match (other_model, self.failure.kind) {
             (Some(_), FailureKind::ModelNotFound) => "does not know the model that the request names".into(),
             (_, FailureKind::BadRequest) if with_reason => "refused the request".into(),

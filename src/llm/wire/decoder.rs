@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     Adapter,
-    reply::{Phase, ReplyBuilder},
+    reply::{ReplyBuilder, StreamPhase},
 };
 use crate::llm::failure::RequestError;
 
@@ -66,7 +66,7 @@ impl<'a> Decoder<'a> {
     fn line(&mut self, line: &[u8]) -> Result<(), RequestError> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
         let data = match line.strip_prefix(b"data:") {
-            _ if self.reply.phase == Phase::Closed => return Ok(()),
+            _ if self.reply.phase == StreamPhase::Closed => return Ok(()),
             Some(data) => data.trim_ascii_start(),
             None if line.starts_with(b"{") => line,
             None if line.is_empty() => return self.end_event(),

@@ -14,8 +14,8 @@ mod tests;
 
 pub use calls::new_call_id;
 pub use decoder::Decoder;
-pub use reply::{Phase, ReplyBuilder, ReplyEnd};
-pub use request::{Capabilities, Effort, Request};
+pub use reply::{ReplyBuilder, ReplyEnd, StreamPhase};
+pub use request::{Capabilities, EffortMode, Request};
 use serde_json::Value;
 
 use super::failure::RequestError;

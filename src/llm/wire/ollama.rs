@@ -43,7 +43,7 @@ impl Adapter for Ollama {
     }
 
     fn read(&self, json: &[u8], reply: &mut ReplyBuilder) -> serde_json::Result<Result<(), RequestError>> {
-        serde_json::from_slice(json).map(|chunk: Chunk| chunk.add_to(reply))
+        serde_json::from_slice(json).map(|chunk: OllamaChunk| chunk.add_to(reply))
     }
 
     fn check_body(&self, model: &str) -> Option<Value> {
@@ -72,9 +72,9 @@ fn write_message(message: WireMessage) -> Vec<Value> {
 }
 
 #[derive(Deserialize)]
-struct Chunk {
+struct OllamaChunk {
     model: Option<String>,
-    message: Option<Delta>,
+    message: Option<OllamaMessage>,
     error: Option<Value>,
     done: Option<bool>,
     done_reason: Option<String>,
@@ -83,13 +83,13 @@ struct Chunk {
 }
 
 #[derive(Deserialize)]
-struct Delta {
+struct OllamaMessage {
     content: Option<String>,
     thinking: Option<String>,
     tool_calls: Option<Vec<CallDelta>>,
 }
 
-impl Chunk {
+impl OllamaChunk {
     fn add_to(self, reply: &mut ReplyBuilder) -> Result<(), RequestError> {
         if let Some(error) = self.error {
             return Err(RequestError::in_reply(error));

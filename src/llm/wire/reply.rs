@@ -21,7 +21,7 @@ use crate::{
 const MAX_PARTS: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
+pub enum StreamPhase {
     Silent,
     Speaking,
     /// The reply is whole, though its usage may still follow.
@@ -31,7 +31,7 @@ pub enum Phase {
 }
 
 pub struct ReplyBuilder<'a> {
-    pub phase: Phase,
+    pub phase: StreamPhase,
     /// The size of what the model has written. Keep-alives and empty deltas add nothing.
     pub bytes: usize,
     pub usage: Option<Usage>,
@@ -60,7 +60,7 @@ impl<'a> ReplyBuilder<'a> {
     /// Thoughts go to `listener`, and the reply's text to `on_text`.
     pub fn new(listener: &'a dyn Listener, on_text: &'a mut (dyn FnMut(&str) + Send)) -> Self {
         Self {
-            phase: Phase::Silent,
+            phase: StreamPhase::Silent,
             bytes: 0,
             usage: None,
             model: None,
@@ -121,17 +121,17 @@ impl<'a> ReplyBuilder<'a> {
             None if reason.contains("MALFORMED") => return Err(failure(FailureKind::BadReply, Remedy::Retry)),
             None => return Err(failure(FailureKind::BadReply, Remedy::RetryIfLast)),
         }
-        self.phase = Phase::Finished;
+        self.phase = StreamPhase::Finished;
         Ok(())
     }
 
     pub fn close(&mut self) {
-        self.phase = Phase::Closed;
+        self.phase = StreamPhase::Closed;
     }
 
     /// A reply that never said that it was over is a failure, however whole it looks.
     pub fn end(&mut self) -> Result<ReplyEnd, RequestError> {
-        if self.phase < Phase::Finished {
+        if self.phase < StreamPhase::Finished {
             return Err(RequestError::bad_reply("the stream closed before the reply ended"));
         }
         self.report_reasoning();
@@ -147,7 +147,7 @@ impl<'a> ReplyBuilder<'a> {
     fn count(&mut self, bytes: usize) -> bool {
         if bytes > 0 {
             self.bytes += bytes;
-            self.phase = self.phase.max(Phase::Speaking);
+            self.phase = self.phase.max(StreamPhase::Speaking);
         }
         bytes > 0
     }

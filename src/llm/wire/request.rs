@@ -36,7 +36,7 @@ pub struct Capabilities {
     pub tool_choice: bool,
     pub stream_options: bool,
     pub system_role: bool,
-    pub effort: Effort,
+    pub effort: EffortMode,
     pub needs_reasoning_content: bool,
     pub schema_rules: SchemaRules,
     pub max_tools: usize,
@@ -48,7 +48,7 @@ pub struct Capabilities {
 
 /// What is sent as `reasoning_effort`.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Effort {
+pub enum EffortMode {
     Configured,
     NoneWithTools,
     Omitted,
@@ -66,7 +66,7 @@ impl Capabilities {
             tool_choice: true,
             stream_options: true,
             system_role: true,
-            effort: Effort::Configured,
+            effort: EffortMode::Configured,
             needs_reasoning_content: false,
             schema_rules: model.schema_rules,
             max_tools: usize::MAX,

@@ -81,3 +81,22 @@ async fn a_call_that_is_dropped_reports_an_estimate() {
     assert_eq!((tally.usage().model_calls, tally.usage().output_tokens), (1, 4));
     assert!(tally.usage().input_tokens > 0);
 }
+
+#[tokio::test]
+async fn failed_and_cancelled_runs_show_what_they_spent() {
+    let model = Provider::answering(|asked| match asked.last_user() {
+        "Fail" => Script::error(500, "Oops"),
+        _ => says("Sixteen bytes.. ").then_waits(&Gate::default()),
+    })
+    .await;
+    let errand = Errand::with(&model).await;
+
+    let failed = errand.stream("Fail").await.finish().await;
+    let mut events = errand.stream("Go on").await;
+    events.until_text("Sixteen bytes..").await;
+    errand.post(&format!("{}/cancel", client::run_path(&events.seen[0])), json!({})).await.expect(200);
+    let cancelled = events.finish().await;
+
+    let spent = |run: &Value| json!([run["status"], run["usage"]["model_calls"], run["usage"]["output_tokens"]]);
+    assert_eq!([spent(&failed), spent(&cancelled)], [json!(["failed", 3, 0]), json!(["cancelled", 1, 4])]);
+}

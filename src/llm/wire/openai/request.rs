@@ -6,7 +6,7 @@ use crate::llm::{
     prompt::schema,
     wire::{
         messages::{self, WireCall, WireMessage, plain},
-        request::{Effort, Request},
+        request::{EffortMode, Request},
     },
 };
 
@@ -39,11 +39,11 @@ pub fn body(request: &Request) -> Value {
         body["response_format"] = json!({"type": "json_schema", "json_schema": json_schema});
     }
     for (name, value) in &model.extras {
-        if name != "reasoning_effort" || capabilities.effort != Effort::Omitted {
+        if name != "reasoning_effort" || capabilities.effort != EffortMode::Omitted {
             body[name] = value.clone();
         }
     }
-    if capabilities.effort == Effort::NoneWithTools && !tools.is_empty() {
+    if capabilities.effort == EffortMode::NoneWithTools && !tools.is_empty() {
         body["reasoning_effort"] = "none".into();
     }
     body

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tracing::{Instrument, Span, field::Empty};
 
-use super::{call::ModelCall, connection::Connection, options::Sent};
+use super::{call::ModelCall, options::Sent, transport::Transport};
 use crate::{
     config::ModelSettings,
     domain::{FailureKind, Finish, Reply, Usage},
@@ -18,19 +18,19 @@ use crate::{
 
 const DECLINED: &str = "The model's provider declined this request.";
 
-pub struct Attempt<'a> {
-    pub connection: &'a Connection,
+pub struct Exchange<'a> {
+    pub transport: &'a Transport,
     pub call: &'a ModelCall<'a>,
     pub model: &'a ModelSettings,
     pub sent: &'a Sent,
     pub span: &'a Span,
 }
 
-impl Attempt<'_> {
+impl Exchange<'_> {
     /// If a reply arrives whole but is of no use, `complaint` is set to what the model should be told.
     pub async fn run(&self, body: Vec<u8>, complaint: &mut Option<Arc<str>>) -> Result<Reply, RequestError> {
         let mut parser = ReplyParser::new(&self.call.prompt.tools, self.sent.protocol, self.call);
-        let ReplyEnd { finish, refusal, calls, echo } = self.exchange(body, &mut |piece| parser.push(piece)).await?;
+        let ReplyEnd { finish, refusal, calls, echo } = self.read_reply(body, &mut |piece| parser.push(piece)).await?;
 
         if finish == Finish::Refusal {
             let written = parser.finish(Vec::new(), true).map(|parsed| parsed.text).unwrap_or_default();
@@ -52,28 +52,32 @@ impl Attempt<'_> {
         Ok(Reply { calls: parsed.calls, echo, ..reply(self.model, &parsed.text, finish) })
     }
 
-    async fn exchange(&self, body: Vec<u8>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<ReplyEnd, RequestError> {
+    async fn read_reply(
+        &self,
+        body: Vec<u8>,
+        on_text: &mut (dyn FnMut(&str) + Send),
+    ) -> Result<ReplyEnd, RequestError> {
         self.call.spent(Usage { model_calls: 1, ..Usage::default() });
         let decoder = Decoder::new(wire::adapter(self.model.vendor.wire), ReplyBuilder::new(self.call, on_text));
-        let mut meter = Meter { attempt: self, decoder, was_accepted: true };
-        let read = self.connection.chat(body, &mut meter.decoder, self.call).instrument(self.span.clone()).await;
-        meter.was_accepted =
+        let mut guard = UsageGuard { exchange: self, decoder, was_accepted: true };
+        let read = self.transport.chat(body, &mut guard.decoder, self.call).instrument(self.span.clone()).await;
+        guard.was_accepted =
             !matches!(read, Err(RequestError::Reported { .. } | RequestError::Observed(FailureKind::Unreachable, ..)));
-        read.and_then(|()| meter.decoder.reply.end())
+        read.and_then(|()| guard.decoder.reply.end())
     }
 }
 
 /// Reports a request's tokens when it is dropped, so that a cancelled request counts too.
-struct Meter<'a> {
-    attempt: &'a Attempt<'a>,
+struct UsageGuard<'a> {
+    exchange: &'a Exchange<'a>,
     decoder: Decoder<'a>,
     /// False once it is known that the provider refused the request or never got it.
     was_accepted: bool,
 }
 
-impl Drop for Meter<'_> {
+impl Drop for UsageGuard<'_> {
     fn drop(&mut self) {
-        let (Attempt { call, sent, span, .. }, reply) = (self.attempt, &self.decoder.reply);
+        let (Exchange { call, sent, span, .. }, reply) = (self.exchange, &self.decoder.reply);
         // A server that reports no usage must not get around the run's token budget.
         let estimate = (self.was_accepted || reply.bytes > 0).then(|| Usage {
             input_tokens: sent.prompt_tokens as u64,

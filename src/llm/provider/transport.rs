@@ -16,7 +16,7 @@ use crate::{
     domain::FailureKind,
     llm::{
         failure::{Remedy, RequestError, header_wait},
-        wire::{self, Decoder, Phase},
+        wire::{self, Decoder, StreamPhase},
     },
     net::HttpClient,
 };
@@ -28,7 +28,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-pub struct Connection {
+pub struct Transport {
     client: HttpClient,
     chat_url: Url,
     headers: HeaderMap,
@@ -36,7 +36,7 @@ pub struct Connection {
     idle_timeout: Duration,
 }
 
-impl Connection {
+impl Transport {
     pub fn new(settings: &ProviderEntry, config: &Config) -> Result<Self, ConfigError> {
         let connect_timeout = config.providers.connect_timeout;
         let needs_tls = settings.base_url.scheme() != "http" || config.network.proxy.is_some();
@@ -127,7 +127,7 @@ impl Connection {
                         continue;
                     }
                     let phase = decoder.reply.phase;
-                    return if phase >= Phase::Finished { Ok(()) } else { Err(silence(self.time_limit(phase))) };
+                    return if phase >= StreamPhase::Finished { Ok(()) } else { Err(silence(self.time_limit(phase))) };
                 }
             };
             received += bytes.len();
@@ -155,12 +155,12 @@ impl Connection {
     }
 
     /// How long the provider may be silent.
-    fn time_limit(&self, phase: Phase) -> Duration {
+    fn time_limit(&self, phase: StreamPhase) -> Duration {
         match phase {
-            Phase::Silent => self.first_token_timeout,
-            Phase::Speaking => self.idle_timeout,
-            Phase::Finished => TRAILER_TIMEOUT,
-            Phase::Closed => CLOSE_TIMEOUT,
+            StreamPhase::Silent => self.first_token_timeout,
+            StreamPhase::Speaking => self.idle_timeout,
+            StreamPhase::Finished => TRAILER_TIMEOUT,
+            StreamPhase::Closed => CLOSE_TIMEOUT,
         }
     }
 }
