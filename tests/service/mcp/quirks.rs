@@ -92,6 +92,23 @@ async fn the_sound_tools_of_a_list_are_offered_however_it_ends() {
 }
 
 #[tokio::test]
+async fn a_tool_whose_schema_only_its_server_can_check_is_offered_and_called() {
+    let schemas = [
+        ("required", json!({"type": "string", "required": true})),
+        ("nested", json!({"$ref": "#/$defs/Name", "$defs": {"Name": {"type": "string"}}})),
+        ("draft4", json!({"id": "text", "type": ["string", "number"], "minimum": 0, "exclusiveMinimum": true})),
+        ("range", json!({"type": "string", "pattern": r"^[\w-.]+$"})),
+        ("word", json!({"type": "string", "pattern": r"^\w+$"})),
+    ];
+    let tool = |(name, text): &(&str, Value)| json!({"name": name, "inputSchema": {"properties": {"text": text}}});
+    let model = obedient_model().await;
+    let errand = listing(&model, json!({"first": {"tools": Value::from_iter(schemas.iter().map(tool))}})).await;
+    for (name, _) in schemas {
+        assert_eq!(errand.use_tool(name, json!({"text": "Müller"})).await.expect("ok"), format!("{name}: Müller"));
+    }
+}
+
+#[tokio::test]
 async fn a_redirect_is_followed_within_the_server_and_no_further() {
     let (model, mock) = (obedient_model().await, Mock::start(async |seen| remote(&seen)).await);
     let other = Mock::start(async |seen| remote(&seen)).await;
