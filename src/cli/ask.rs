@@ -10,7 +10,7 @@ use super::{
     terminal::{inert, inert_json},
 };
 use crate::{
-    domain::{Owner, Run, RunRequest, RunStatus},
+    domain::{Origin, Owner, Run, RunRequest, RunStatus},
     engine::Engine,
 };
 
@@ -36,7 +36,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => args.text,
     };
     let conversation_id = args.conversation.map(Into::into);
-    let request = RunRequest { conversation_id, agent: args.agent, unattended: true, ..RunRequest::new(text) };
+    let request = RunRequest {
+        conversation_id,
+        agent: args.agent,
+        unattended: true,
+        origin: Origin::Cli,
+        ..RunRequest::new(text)
+    };
     let mut stop = Stop::for_command()?;
     let engine = own_app(&mut stop).await?.engine;
     let run = stop.or(finish(&engine, request)).await.unwrap_or_else(|| bail!("the run was cancelled"));

@@ -1,6 +1,7 @@
 //! What an earlier version stored must open, whole, and go on. A fixture never changes: a new format adds one.
 //!
 //! Each was left by a `kill -9`, and comes with the runs and messages as that version served them.
+//! `tests/fixtures/make.py` makes one.
 
 use std::{fs, path::Path};
 
@@ -34,9 +35,20 @@ async fn restore(setup: &Setup, format: &str) -> Value {
 
 #[tokio::test]
 async fn format_1_opens_replays_and_resumes() {
+    opens_replays_and_resumes("format-1", 0).await;
+}
+
+#[tokio::test]
+async fn format_1_keeps_its_pictures_and_decisions() {
+    opens_replays_and_resumes("format-1-pictures", 1).await;
+}
+
+async fn opens_replays_and_resumes(fixture: &str, mut pictures: usize) {
     let (shop, model) = (Shop::open().await, Provider::answering(|_| says("Resumed.")).await);
     let setup = Setup::new(&model).await.config(&shop.tool("approval = true"));
-    let served = restore(&setup, "format-1").await;
+    let served = restore(&setup, fixture).await;
+    // The lease of the process that left the fixture may be younger than this machine's clock.
+    setup.database.execute("UPDATE workers SET expires_at = 0").await;
     let app = setup.start().await;
 
     for (path, then) in served["settled"].as_object().unwrap() {
@@ -45,7 +57,17 @@ async fn format_1_opens_replays_and_resumes() {
         if then["status"].as_str().is_some_and(|status| status != "awaiting_approval") {
             assert!(holds(&app.events(then).await.finish().await, then), "{path} replays differently");
         }
+        for artifact in now["tool_calls"][0]["artifacts"].as_array().into_iter().flatten() {
+            let picture = app.get(&format!("{path}/artifacts/{}", artifact["artifact_id"].as_str().unwrap())).await;
+            assert_eq!((picture.headers["content-type"].as_bytes(), &picture.body), (&b"image/png"[..], &json!("PNG")));
+            assert_eq!(
+                json!(setup.database.column::<String>("SELECT name FROM files").await),
+                json!([artifact["name"]])
+            );
+            pictures -= 1;
+        }
     }
+    assert_eq!(pictures, 0);
     let found = app.get("/api/conversations/long/search?q=locker").await.expect(200);
     assert!(found["items"].to_string().contains("4417"), "{found}");
 

@@ -28,6 +28,7 @@ async fn a_greeting_takes_one_model_call() {
         json!([run["status"], run["stop_reason"], run["answer"], run["provider"], run["plans"], run["tool_calls"]]),
         json!(["completed", "answered", "Hello to you.", "openai", [], []])
     );
+    assert_eq!(json!([run["agent"], run["origin"], run["parent_run_id"]]), json!(["default", "api", null]));
     let usage =
         json!({"model_calls": 1, "input_tokens": 100, "output_tokens": 10, "cached_tokens": 0, "cost_usd": null});
     assert_eq!(run["usage"], usage);

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     cli::terminal::Modes,
-    domain::{CallStatus, Decision, RunRequest, RunStatus, Update},
+    domain::{CallStatus, Decision, Origin, RunRequest, RunStatus, Update},
     engine::{Engine, EngineError},
 };
 
@@ -30,6 +30,7 @@ impl Chat<'_> {
         let request = RunRequest {
             conversation_id: Some(self.conversation_id.clone()),
             agent: Some(self.agent.name.clone()),
+            origin: Origin::Cli,
             ..RunRequest::new(message)
         };
         let mut reader = engine.start(OWNER, request).await?;

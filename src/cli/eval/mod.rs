@@ -16,7 +16,7 @@ use tasks::Task;
 
 use super::{own_app, print_line, signals::Stop, terminal::inert};
 use crate::{
-    domain::{Owner, Run, RunRequest, Usage, headline},
+    domain::{Origin, Owner, Run, RunRequest, Usage, headline},
     engine::Engine,
 };
 
@@ -78,7 +78,12 @@ async fn score_all(engine: &Engine, tasks: Vec<Task>, args: &Args, bar: &Progres
     let mut report = Report::default();
     for Task { id, question, expect } in tasks {
         bar.set_message(inert(&headline(&id, 40)));
-        let request = RunRequest { agent: args.agent.clone(), unattended: true, ..RunRequest::new(question) };
+        let request = RunRequest {
+            agent: args.agent.clone(),
+            unattended: true,
+            origin: Origin::Cli,
+            ..RunRequest::new(question)
+        };
         let started = Instant::now();
         let run = engine.start(&Owner::Local, request).await?.until_stopped().await?;
         let seconds = started.elapsed().as_secs_f64();

@@ -15,7 +15,7 @@ use super::{
     part::ApprovalId,
 };
 use crate::{
-    domain::{Decision, Owner, RunId, RunRequest, StepId, ToolCall, headline},
+    domain::{Decision, Origin, Owner, RunId, RunRequest, StepId, ToolCall, headline},
     engine::{Engine, Reader},
     http::{Problem, SharedState, extract::JsonBody, sse::Frames},
 };
@@ -122,7 +122,7 @@ async fn start_or_resume(
     let request = RunRequest {
         conversation_id: Some(asked.thread_id.as_str().into()),
         agent: asked.forwarded_props["agent"].as_str().map(str::to_owned),
-        ..messages.into_request()?
+        ..messages.into_request(Origin::AgUi)?
     };
     let reader = engine.start(owner, request).await?;
     let translator = PartTranslator::new(&reader.run());

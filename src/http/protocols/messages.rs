@@ -8,7 +8,7 @@ use std::slice;
 use serde_json::Value;
 
 use crate::{
-    domain::{ChatMessage, Role, RunRequest, headline, is_conversation_id, shorten},
+    domain::{ChatMessage, Origin, Role, RunRequest, headline, is_conversation_id, shorten},
     http::Problem,
 };
 
@@ -65,7 +65,7 @@ impl ClientMessages {
         self.chat.last().filter(|_| self.ends_with_user).map(|message| &**message.content.text())
     }
 
-    pub fn into_request(mut self) -> Result<RunRequest, Problem> {
+    pub fn into_request(mut self, origin: Origin) -> Result<RunRequest, Problem> {
         let Some(question) = self.chat.pop().filter(|_| self.ends_with_user) else {
             return Err(Problem::invalid_field("`messages` must end with a user message that is not blank."));
         };
@@ -77,6 +77,7 @@ impl ClientMessages {
         Ok(RunRequest {
             history: Some(newest(self.chat)),
             instructions: Some(instructions).filter(|text| !text.is_empty()),
+            origin,
             ..RunRequest::new(question.content)
         })
     }

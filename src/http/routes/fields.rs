@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    domain::{Mode, Owner, Reflection, RunRequest, headline, json::replace_lone_surrogates},
+    domain::{Mode, Origin, Owner, Reflection, RunRequest, headline, json::replace_lone_surrogates},
     engine::{BadCursor, Cursor, Engine, Reader},
     http::{Problem, SharedState, extract},
 };
@@ -77,6 +77,7 @@ impl Start {
             max_steps: fields.max_steps,
             output_schema: fields.output_schema.map(Arc::new),
             timezone: fields.timezone,
+            origin: Origin::Api,
             ..RunRequest::new(fields.user_input)
         };
         let idempotency_key = match headers.get("idempotency-key").map(|key| key.to_str()) {

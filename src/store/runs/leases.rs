@@ -51,7 +51,7 @@ const MAKE_READY: &str = "UPDATE runs SET status = 'ready', epoch = epoch + 1";
 
 impl Store {
     pub async fn renew_lease(&self, worker: WorkerId, lease: Duration) -> Result<()> {
-        let mut tx = self.begin().await?;
+        let mut tx = self.db.begin_reserved().await?;
         let now = database_now(&tx);
         let renew = sql(format!(
             "INSERT INTO workers (id, expires_at) VALUES ($1, {now} + $2)

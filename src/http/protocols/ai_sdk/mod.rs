@@ -20,7 +20,7 @@ use super::{
     messages::{ClientMessages, check_thread},
 };
 use crate::{
-    domain::{Decision, Owner, RunRequest},
+    domain::{Decision, Origin, Owner, RunRequest},
     engine::{Cursor, Reader},
     http::{
         Problem, SharedState,
@@ -112,8 +112,8 @@ async fn ai_sdk_chat(
         let (reader, translator) = approval::answer(&state.engine, &owner, &id.unwrap_or_default(), decisions).await?;
         return Ok(stream(&state, &owner, version, reader, translator));
     }
-    let request =
-        ClientMessages::read(messages.iter().map(|message| (&*message.role, message.content()))).into_request()?;
+    let request = ClientMessages::read(messages.iter().map(|message| (&*message.role, message.content())))
+        .into_request(Origin::AiSdk)?;
     let request =
         RunRequest { conversation_id: id.map(Into::into), agent, unattended: !version.has_approvals(), ..request };
     let reader = state.engine.start(&owner, request).await?;

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::auxiliary;
 use crate::{
     config::AgentSettings,
-    domain::RunRequest,
+    domain::{Origin, RunRequest},
     http::{Problem, protocols::messages::ClientMessages},
 };
 
@@ -80,7 +80,8 @@ impl ChatCompletionRequest {
         if let Some(detail) = self.unsupported() {
             return Err(Problem::invalid_field(detail));
         }
-        let request = ClientMessages::read(self.messages.iter().map(|it| (&*it.role, &it.content))).into_request()?;
+        let request = ClientMessages::read(self.messages.iter().map(|it| (&*it.role, &it.content)))
+            .into_request(Origin::ChatCompletions)?;
         let schema = match &self.response_format {
             None | Some(ResponseFormat::Text) => None,
             Some(ResponseFormat::JsonObject) => Some(json!({"type": "object"})),
