@@ -2,7 +2,7 @@
 
 import { askForKey, key } from "./key.js";
 
-/** @import { Agent, Conversation, Memory, Message, Page, Provider, Run, StartRequest } from "./types.js" */
+/** @import { Agent, Conversation, Memory, Message, Page, Provider, Run, SearchResult, StartRequest } from "./types.js" */
 
 export class ApiError extends Error {
   /**
@@ -75,12 +75,20 @@ export const readConversation = (id) => json(conversation(id));
 export const eraseConversation = (id) => send(conversation(id), { method: "DELETE" });
 
 /** @type {(id: string, from: number, to: number) => Promise<Page<Message>>} */
-export const listMessages = (id, from, to) => json(`${conversation(id)}/messages?cursor=${from}&limit=${to - from}`);
+export async function listMessages(id, from, to) {
+  /** @type {Page<Message>} */
+  const page = await json(`${conversation(id)}/messages?cursor=${from}&limit=${to - from}`);
+  // A page of long messages ends early.
+  const next = from + page.items.length;
+  if (page.next_cursor === null || next >= to) return page;
+  const rest = await listMessages(id, next, to);
+  return { ...rest, items: [...page.items, ...rest.items] };
+}
 
 /** @type {(id: string) => Promise<Memory>} */
 export const readMemory = (id) => json(`${conversation(id)}/memory`);
 
-/** @type {(id: string, q: string) => Promise<Page<Message>>} */
+/** @type {(id: string, q: string) => Promise<Page<SearchResult>>} */
 export const searchMessages = (id, q) => json(`${conversation(id)}/search?${new URLSearchParams({ q, limit: "12" })}`);
 
 /** @type {(conversationId: string, limit: number) => Promise<Page<Run>>} newest first */

@@ -56,12 +56,13 @@ function searchForm(id) {
     event.preventDefault();
     loadInto(results, async () => {
       const { items } = await searchMessages(id, query.value);
-      const hits = items.map(({ role, content }) =>
+      const hits = items.map(({ role, content, tool_results }) =>
         el(
           "div",
           { class: "card" },
           el("strong", {}, role === "user" ? "You" : "Errand"),
           el("p", { class: "excerpt", dir: "auto" }, content),
+          ...tool_results.map(({ call, text }) => el("p", { class: "excerpt muted", dir: "auto" }, `${call}: ${text}`)),
         ),
       );
       return hits.length ? hits : [muted("Nothing matches.")];

@@ -77,6 +77,7 @@
  */
 
 /** @typedef {{index: number, role: "user" | "assistant", content: string, run_id: string | null}} Message */
+/** @typedef {Message & {tool_results: {call: string, text: string}[]}} SearchResult */
 /** @typedef {{summary: string | null, facts: string[], open_tasks: string[]}} Memory */
 /** @typedef {{name: string, model: string, status: string, detail: string | null, retry_in_secs: number | null}} Provider */
 /** @typedef {{name: string, description: string, tools: string[]}} Agent */

@@ -28,7 +28,7 @@ CREATE TABLE jobs (
     body         TEXT NOT NULL,
     due_at       INTEGER NOT NULL,           -- by the database's clock
     requests     INTEGER NOT NULL DEFAULT 1, -- raised whenever it is asked for again
-    requested_by BLOB NOT NULL,              -- the worker that asked last
+    requested_by BLOB,                       -- the worker whose run asked last
     attempts     INTEGER NOT NULL DEFAULT 0,
     worker       BLOB                        -- who runs it, for as long as its lease lasts
 ) WITHOUT ROWID;
@@ -43,3 +43,11 @@ UPDATE inbox SET body = replace(
     replace(body, '{"decision":{"call_id":', '{"resolve":{"call_id":'), ',"decision":{', ',"resolution":{"decision":{'
 ) || '}'
 WHERE subject LIKE 'decision %';
+
+-- Every lease has lapsed by now. An older process that was only paused does not know `format`, and so gets no new one.
+DROP TABLE workers;
+CREATE TABLE workers (
+    id         BLOB PRIMARY KEY,
+    expires_at INTEGER NOT NULL,
+    format     INTEGER NOT NULL -- of the events that it writes
+) WITHOUT ROWID;

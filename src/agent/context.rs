@@ -6,7 +6,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     config::AgentSettings,
-    domain::{Mode, Reflection, RunRequest, ToolSpec},
+    domain::{Mode, Owner, Reflection, RunRequest, ToolSpec},
     memory::Context,
     tools::{Registered, Registry},
 };
@@ -18,6 +18,8 @@ pub struct RunContext {
     pub past: Arc<Context>,
     pub timezone: TimeZone,
     pub(super) now: Timestamp,
+    /// Whether the owner is an end user, who is not trusted as an operator's own back end is.
+    pub(super) is_end_user: bool,
     pub(super) mode: Mode,
     pub(super) reflection: Reflection,
     pub(super) max_steps: usize,
@@ -28,6 +30,7 @@ pub struct RunContext {
 
 impl RunContext {
     pub fn new(
+        owner: &Owner,
         agent: Arc<AgentSettings>,
         request: Arc<RunRequest>,
         registry: &Registry,
@@ -48,6 +51,7 @@ impl RunContext {
             past: past.into(),
             timezone,
             now,
+            is_end_user: matches!(owner, Owner::Jwt { .. }),
             mode,
             reflection,
             max_steps,

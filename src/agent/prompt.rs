@@ -66,8 +66,9 @@ impl Writer<'_> {
         let using_tools = if tools.is_empty() { "" } else { TOOLS };
         let planning = context.mode == Mode::Plan && may_plan(state);
         tools.extend(planning.then(|| SUBMIT_PLAN.clone()));
-        let instructions = self.instructions([using_tools, if planning { PLANNER } else { "" }, &self.output_rule()]);
-        let prompt = self.with_past(self.ask(instructions, context.request.user_input.clone().into(), &state.lead));
+        let rules = [using_tools, if planning { PLANNER } else { "" }];
+        let prompt =
+            self.with_past(self.ask_for_answer(&rules, context.request.user_input.clone().into(), &state.lead));
         Prompt {
             format: self.output_format().filter(|_| tools.is_empty()),
             tools,
@@ -97,7 +98,7 @@ impl Writer<'_> {
             ("The last attempt did not pass", last_try.unwrap_or_default()),
             ("What to do differently", remarks.join("\n").into()),
         ]);
-        let instructions = self.instructions([TOOLS, EXECUTOR]);
+        let instructions = self.instructions(&[TOOLS, EXECUTOR]);
         Prompt { tools: self.context.specs(), ..self.ask(instructions, question, &current.executor) }
     }
 
@@ -140,7 +141,7 @@ impl Writer<'_> {
             ("What is known", self.findings()),
             ("Now", format!(include_str!("prompts/last_answer.md"), limit = limit_reached(reason)).trim_end().into()),
         ]);
-        let prompt = self.ask(self.instructions([&self.output_rule()]), question, &self.state.last_answer);
+        let prompt = self.ask_for_answer(&[], question, &self.state.last_answer);
         Prompt { format: self.output_format(), ..self.with_past(prompt) }
     }
 
@@ -151,22 +152,36 @@ impl Writer<'_> {
             ("What is known", self.findings()),
             ("The answer to restate as JSON", answer.map_or("", |turn| &turn.reply.text).into()),
         ]);
-        let prompt = self.ask(self.instructions([&self.output_rule()]), question, &self.state.output);
+        let prompt = self.ask_for_answer(&[], question, &self.state.output);
         Prompt { format: self.output_format(), ..prompt }
     }
 
     /// The date comes last, because it is what changes.
-    fn instructions<const N: usize>(&self, rules: [&str; N]) -> Arc<str> {
+    fn instructions(&self, rules: &[&str]) -> Arc<str> {
         let RunContext { agent, request, now, timezone, .. } = self.context;
         let date = now.to_zoned_datetime(timezone.clone()).strftime("Today is %A, %Y-%m-%d (%:Q).").to_string();
         let own = [&agent.instructions, request.instructions.as_deref().unwrap_or_default(), &date];
-        let parts = [ASSISTANT].into_iter().chain(rules).chain(own).map(str::trim).filter(|part| !part.is_empty());
-        parts.collect::<Vec<_>>().join("\n").into()
+        let parts = [ASSISTANT].into_iter().chain(rules.iter().copied()).chain(own).map(str::trim);
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n").into()
+    }
+
+    /// As [`ask`](Self::ask), with the rule that `output_schema` gives. A schema can hold any text, so an end user's
+    /// stays out of the instructions.
+    fn ask_for_answer(&self, rules: &[&str], question: Passages, thread: &Thread) -> Prompt {
+        let Some(schema) = &self.context.request.output_schema else {
+            return self.ask(self.instructions(rules), question, thread);
+        };
+        let rule = format!(include_str!("prompts/output.md"), schema = schema);
+        match self.context.is_end_user {
+            true => self.ask(self.instructions(rules), Passages::join([question, rule.into()], "\n\n"), thread),
+            false => self.ask(self.instructions(&[rules, &[&rule]].concat()), question, thread),
+        }
     }
 
     fn ask(&self, instructions: Arc<str>, question: Passages, thread: &Thread) -> Prompt {
         let mut prompt = Prompt::new(instructions, question, self.deadline);
         prompt.prefer = self.context.request.model.clone();
+        prompt.shows_reasons = !self.context.is_end_user;
         for (position, turn) in thread.turns.iter().enumerate() {
             if turn.reply.calls.is_empty() {
                 prompt.turn.push(Message::Assistant(turn.reply.text.clone().into()));
@@ -230,11 +245,6 @@ impl Writer<'_> {
 
     fn findings(&self) -> Passages {
         quoted(evidence::of_run(self.state))
-    }
-
-    fn output_rule(&self) -> String {
-        let schema = self.context.request.output_schema.as_ref();
-        schema.map(|schema| format!(include_str!("prompts/output.md"), schema = schema)).unwrap_or_default()
     }
 
     fn output_format(&self) -> Option<Format> {

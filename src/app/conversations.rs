@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    domain::{ChatMessage, Owner, is_conversation_id},
+    domain::{ChatMessage, Job, Owner, is_conversation_id},
     engine::{Engine, EngineError},
     memory::search::{self, SearchResult},
     store::{Conversation, ConversationCursor, MessageDetail, Page, Store, StoreError, StoredMemory, StoredMessage},
@@ -100,14 +100,13 @@ impl Conversations {
         if let Some(blank) = messages.iter().position(|message| message.content.text().trim().is_empty()) {
             return refuse(&format!("`messages[{blank}].content` must not be blank."));
         }
-        if !self.store.append_messages(owner, id, &messages).await? {
+        let memory = &self.engine.snapshot().memory;
+        let summary = |key, count| memory.is_summary_due(count).then_some(Job::Summarize(key));
+        if !self.store.append_messages(owner, id, &messages, summary).await? {
             return Err(ConversationError::Busy);
         }
-        let conversation = self.get(owner, id).await?;
-        if self.engine.snapshot().memory.is_summary_due(conversation.message_count) {
-            self.engine.enqueue(owner, &crate::domain::Job::Summarize(conversation.key)).await?;
-        }
-        Ok(conversation)
+        self.engine.look_for_jobs();
+        self.get(owner, id).await
     }
 
     /// Cancels its runs, then removes all that is stored of it.

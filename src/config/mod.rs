@@ -20,7 +20,7 @@ pub struct Config {
     pub network: NetworkSettings,
     pub providers: ProviderSettings,
     pub tools: ToolSettings,
-    pub env: Env,
+
     pub file: ConfigFile,
 }
 
@@ -41,7 +41,6 @@ impl Config {
             network: NetworkSettings::read(&env)?,
             providers: ProviderSettings::read(&env, &file)?,
             tools: ToolSettings::read(&env, &file)?,
-            env,
             file,
         })
     }

@@ -81,7 +81,7 @@ pub enum StopReason {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunError {
     pub code: RunErrorCode,
-    /// The cause and the mend. Never a provider's own words.
+    /// The cause, and how to mend it. A caller with a JWT is never given a provider's own words.
     pub detail: String,
     /// One for each provider that was tried.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

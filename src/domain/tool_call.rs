@@ -18,7 +18,7 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema for an object.
     pub parameters: Value,
-    /// Whether a call may change something: the tool is not idempotent, or needs an approval.
+    /// Whether a call may change something.
     #[serde(skip)]
     pub has_effects: bool,
 }

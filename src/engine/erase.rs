@@ -44,3 +44,11 @@ pub(super) async fn erase_expired(store: &Store, retention: Option<Duration>) {
         sleep((retention / 4).min(Duration::from_secs(3600))).await;
     }
 }
+
+/// Deletes the hidden rows of imports that were killed half-way.
+pub(super) async fn erase_abandoned_imports(store: &Store) {
+    loop {
+        sleep(Duration::from_secs(600)).await;
+        store.discard_abandoned_imports(None).await.inspect_err(log_failure).ok();
+    }
+}

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Capacity, Engine, EngineError, Parts, Result, Snapshot,
     cluster::{self, JobRunner, Lease, log_failure},
-    erase::erase_expired,
+    erase::{erase_abandoned_imports, erase_expired},
     run::Worker,
     supervise::supervise,
 };
@@ -91,6 +91,7 @@ async fn background(parts: Arc<Parts>) {
         supervise("drafts", || cluster::publish_drafts(worker)),
         supervise("jobs", || jobs.run(worker, lease)),
         supervise("retention", || erase_expired(&worker.store, settings.retention)),
+        supervise("imports", || erase_abandoned_imports(&worker.store)),
         supervise("rate limits", || capacity.forget_idle_owners()),
     );
 }

@@ -31,7 +31,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     config::EngineSettings,
-    domain::{File, FileId, Job, Owner, Run, RunId},
+    domain::{File, FileId, Owner, Run, RunId},
     store::{Page, RunFilter},
 };
 
@@ -110,9 +110,9 @@ impl Engine {
         self.parts.worker.is_draining()
     }
 
-    pub(crate) async fn enqueue(&self, owner: &Owner, job: &Job) -> Result<(), crate::store::StoreError> {
-        let worker = &self.parts.worker;
-        worker.store.enqueue(owner, worker.id, job).await.map(|()| worker.job_due.notify_one())
+    /// Spares a job that was just written the wait for the next poll.
+    pub(crate) fn look_for_jobs(&self) {
+        self.parts.worker.job_due.notify_one();
     }
 
     /// The run's feed, with all that is stored in it.

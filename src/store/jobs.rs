@@ -17,7 +17,7 @@ pub struct ClaimedJob {
 }
 
 /// Makes `job` due now. If it is running, it runs once more afterwards.
-pub(super) async fn enqueue(tx: &mut Session, owner: &Owner, worker: WorkerId, job: &Job) -> Result<()> {
+pub(super) async fn enqueue(tx: &mut Session, owner: &Owner, worker: Option<WorkerId>, job: &Job) -> Result<()> {
     let insert = sql(format!(
         "INSERT INTO jobs AS j (key, owner, conversation, body, due_at, requested_by) VALUES ($1, $2, $3, $4, {}, $5)
          ON CONFLICT (key) DO UPDATE SET due_at = excluded.due_at, requested_by = $5, requests = j.requests + 1",
@@ -37,12 +37,6 @@ fn claimable(db: &Session) -> String {
 }
 
 impl Store {
-    pub async fn enqueue(&self, owner: &Owner, worker: WorkerId, job: &Job) -> Result<()> {
-        let mut tx = self.begin().await?;
-        enqueue(&mut tx, owner, worker, job).await?;
-        tx.commit().await
-    }
-
     /// The keys of jobs that `worker` may claim or has claimed, the longest due first.
     pub async fn due_jobs(&self, worker: WorkerId, own_only: bool, limit: usize) -> Result<Vec<String>> {
         let db = &mut self.read().await?;

@@ -51,6 +51,8 @@ fn plain(schema: &mut schemars::Schema) {
 pub struct About {
     pub name: String,
     pub description: String,
+    /// Whether a call changes nothing. An idempotent write is not read-only.
+    pub read_only: bool,
     /// Whether running a call twice is as good as running it once. Only such calls are ever repeated.
     pub idempotent: bool,
     /// Whether the run's owner confirms each call.
@@ -70,11 +72,12 @@ pub struct About {
 impl About {
     /// A tool that changes nothing.
     pub fn read_only(name: impl Into<String>, description: impl Into<String>) -> Self {
-        Self { idempotent: true, ..Self::with_effects(name, description) }
+        Self { read_only: true, idempotent: true, ..Self::with_effects(name, description) }
     }
 
+    /// An operator who forbids repeats or demands an approval knows of an effect, whatever the tool says of itself.
     pub fn has_effects(&self) -> bool {
-        !self.idempotent || self.approval
+        !self.read_only || !self.idempotent || self.approval
     }
 
     /// A tool whose calls must not be repeated.
@@ -83,6 +86,7 @@ impl About {
         Self {
             name,
             description,
+            read_only: false,
             idempotent: false,
             approval: false,
             strings_are_data: false,

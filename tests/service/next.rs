@@ -43,7 +43,14 @@ impl Script {
         tools.add(Described(About::with_effects("mail", ""))).unwrap();
         tools.add(Described(About { approval: true, ..About::with_effects("refund", "") })).unwrap();
         let agent = Config::from_env(Env::default()).unwrap().agents.remove(0);
-        let context = RunContext::new(agent.into(), request.into(), &tools, Default::default(), Default::default());
+        let context = RunContext::new(
+            &Owner::Local,
+            agent.into(),
+            request.into(),
+            &tools,
+            Default::default(),
+            Default::default(),
+        );
         Self { context, state: State::default() }
     }
 

@@ -119,3 +119,26 @@ async fn a_recursive_schema_works_and_one_that_multiplies_its_checks_is_refused(
     let request = json!({"user_input": "Hi", "output_schema": {"$ref": "#/$defs/d0", "$defs": definitions}});
     assert!(app.post("/api/llm/ask", request).await.problem(422, "invalid_field").contains("written out"));
 }
+
+#[tokio::test]
+async fn failed_and_cancelled_model_calls_count_in_the_usage_of_the_run_and_its_conversation() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let model = Provider::answering(move |asked| match asked.last_user() {
+        "Fail" => says("Half a").cut_off(),
+        _ => says("Slowly ").then_waits(&held),
+    })
+    .await;
+    let app = Errand::with(&model).await;
+    let mut events = app.stream(json!({"user_input": "Wait", "conversation_id": "c"})).await;
+    events.until_text("Slowly").await;
+    let cancelled = app.post(&format!("{}/cancel", client::run_path(&events.seen[0])), json!({})).await.expect(200);
+    let failed = app.stream(json!({"user_input": "Fail", "conversation_id": "c"})).await.finish().await;
+
+    let conversation = app.get("/api/conversations/c").await.expect(200);
+    for (counted, calls) in [(cancelled, 1), (failed, 3), (conversation, 4)] {
+        let usage = &counted["usage"];
+        assert!(usage["model_calls"] == calls && usage["input_tokens"].as_u64() > Some(100), "{counted}");
+    }
+    assert_eq!(model.seen().len(), 4);
+}

@@ -101,5 +101,8 @@ async fn load_context(
         None => persistently(|| snapshot.memory.context(claim, request)).await?,
     };
     let agent = agent.unwrap_or(&snapshot.agents[0]).clone();
-    Ok((RunContext::new(agent, request.clone(), &snapshot.toolbox.registry, past, Timestamp::now()), obstacle))
+    Ok((
+        RunContext::new(&claim.owner, agent, request.clone(), &snapshot.toolbox.registry, past, Timestamp::now()),
+        obstacle,
+    ))
 }

@@ -9,7 +9,7 @@ use crate::{
     llm::{
         failure::{Adjustment, Failure, Field, Remedy},
         parse::Protocol,
-        prompt::{Message, Prompt, fit, text_protocol},
+        prompt::{Message, Passages, Prompt, fit, text_protocol},
         wire::{self, Capabilities, EffortMode, Request},
     },
 };
@@ -32,7 +32,7 @@ pub struct RequestOptions<'a> {
 /// Adjustments that hold for this prompt alone.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct CallAdjustments {
-    /// The schema of a format goes into the instructions.
+    /// The schema of a format follows the question. It may be an end user's, so it stays out of the instructions.
     format_in_words: bool,
     /// Signatures and reasoning are not sent back.
     no_echo: bool,
@@ -102,9 +102,10 @@ impl<'a> RequestOptions<'a> {
         if self.overrides.format_in_words
             && let Some(format) = prompt.to_mut().format.take()
         {
-            let (instructions, schema) = (&prompt.instructions, format.schema);
-            prompt.to_mut().instructions =
-                format!("{instructions}\n\nReply with nothing but JSON that satisfies this schema:\n{schema}").into();
+            let rule = format!("Reply with nothing but JSON that satisfies this schema:\n{}", format.schema);
+            if let Some(Message::User(question)) = prompt.to_mut().turn.first_mut() {
+                *question = Passages::join([question.clone(), rule.into()], "\n\n");
+            }
         }
         if let Some(complaint) = &self.complaint {
             prompt.to_mut().turn.push(Message::User(complaint.clone().into()));

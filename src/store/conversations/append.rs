@@ -2,16 +2,24 @@
 
 use super::{NewMessage, insert_messages, title};
 use crate::{
-    domain::{ChatMessage, ConversationKey, Owner, RunId},
+    domain::{ChatMessage, ConversationKey, Job, Owner, RunId},
     store::{
         Store,
         db::{Result, now_ms, owner_key, sql},
+        jobs,
     },
 };
 
 impl Store {
     /// Makes the conversation if need be. While a run is going, nothing is stored and the result is false.
-    pub async fn append_messages(&self, owner: &Owner, conversation_id: &str, new: &[ChatMessage]) -> Result<bool> {
+    /// `job_for` is told the conversation and its new count of messages.
+    pub async fn append_messages(
+        &self,
+        owner: &Owner,
+        conversation_id: &str,
+        new: &[ChatMessage],
+        job_for: impl FnOnce(ConversationKey, i64) -> Option<Job>,
+    ) -> Result<bool> {
         let grow = sql("INSERT INTO conversations AS c (owner, name, title, created_at, updated_at, messages, turns)
                         VALUES ($1, $2, $3, $4, $4, $5, 0)
                         ON CONFLICT (owner, name) DO UPDATE SET
@@ -30,6 +38,9 @@ impl Store {
         let messages = (new.iter().zip(count - new.len() as i64..))
             .map(|(message, index)| NewMessage::new(conversation, index, message.role, &message.content));
         insert_messages(&mut tx, &messages.collect::<Vec<_>>()).await?;
+        if let Some(job) = job_for(conversation, count) {
+            jobs::enqueue(&mut tx, owner, None, &job).await?;
+        }
         tx.commit().await.map(|()| true)
     }
 }

@@ -141,7 +141,7 @@ pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<A
     let mut made_ready = finish(tx, &held).await?;
     for Append { claim, effects, release, .. } in held {
         for job in &effects.jobs {
-            jobs::enqueue(tx, &claim.owner, claim.worker, job).await?;
+            jobs::enqueue(tx, &claim.owner, Some(claim.worker), job).await?;
         }
         for (run, command) in &effects.commands {
             inbox::send(tx, *run, command).await?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    domain::{ConversationKey, Owner, RunId, WorkerId},
+    domain::{ConversationKey, EVENT_FORMAT, Owner, RunId, WorkerId},
     store::{
         Store,
         db::{Result, database_now, from_json, sql},
@@ -54,7 +54,7 @@ impl Store {
         let mut tx = self.db.begin_reserved().await?;
         let now = database_now(&tx);
         let renew = sql(format!(
-            "INSERT INTO workers (id, expires_at) VALUES ($1, {now} + $2)
+            "INSERT INTO workers (id, expires_at, format) VALUES ($1, {now} + $2, {EVENT_FORMAT})
              ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at"
         ));
         renew.bind(worker).bind(lease.as_millis() as i64).run(&mut tx).await?;

@@ -13,6 +13,7 @@ use crate::tools::{About, Output, Tool, ToolContext, ToolError};
 pub struct Clock;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ClockArgs {
     /// Such as Asia/Kolkata.
     timezone: Option<String>,

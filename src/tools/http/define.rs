@@ -64,6 +64,7 @@ impl ToolTable<'_> {
         let template = UrlTemplate::parse(url).map_err(|problem| self.mistake(&["url"], problem))?;
         let description = self.section.description.clone().unwrap_or_else(|| self.name.replace(['_', '-'], " "));
         let about = About {
+            read_only: method == Method::GET,
             idempotent: method == Method::GET,
             strings_are_data: true,
             ..About::with_effects(self.name, description)

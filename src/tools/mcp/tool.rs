@@ -34,6 +34,7 @@ impl Tool for McpTool {
             hints.is_some_and(|hints| hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true));
         let description = self.listed.description.as_deref().or(self.listed.title.as_deref()).unwrap_or(&self.name);
         About {
+            read_only: hints.is_some_and(|hints| hints.read_only_hint == Some(true)),
             idempotent: section.idempotent.unwrap_or(hinted),
             approval: section.approval,
             strings_are_data: true,
