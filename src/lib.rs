@@ -18,6 +18,7 @@ pub mod memory;
 pub mod net;
 pub mod schema;
 pub mod store;
+mod supervise;
 pub mod tools;
 
 pub use config::Config;

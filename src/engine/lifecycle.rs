@@ -10,11 +10,11 @@ use super::{
     cluster::{self, JobRunner, Lease, log_failure},
     erase::{erase_abandoned_imports, erase_expired},
     run::Worker,
-    supervise::supervise,
 };
 use crate::{
     config::{Config, ConfigError},
     store::{Command, Scope, Store, StoreError},
+    supervise::supervise,
 };
 
 /// How long each step of a shutdown may wait for the database. If it is down, the lease does the same job later.

@@ -15,7 +15,6 @@ mod run;
 mod snapshot;
 mod start;
 mod steer;
-mod supervise;
 
 use std::{ops::Range, sync::Arc, time::Duration};
 

@@ -27,7 +27,8 @@ impl Overrides {
             about.approval |= strays.iter().any(|stray| about.source.is_some() || is_like(stray));
             if let Some(section) = self.sections.get(&about.name) {
                 about.approval = section.approval.unwrap_or(about.approval);
-                about.idempotent = section.idempotent.unwrap_or(about.idempotent);
+                about.read_only = section.read_only.unwrap_or(about.read_only);
+                about.idempotent = section.idempotent.or(section.read_only).unwrap_or(about.idempotent);
                 about.timeout = section.timeout_secs.map(Duration::from_secs_f64).or(about.timeout);
             }
             if tool.spec.has_effects != about.has_effects() {

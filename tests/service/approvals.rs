@@ -63,18 +63,19 @@ async fn a_denial_after_a_restart_reaches_the_model_with_its_reason() {
 #[tokio::test]
 async fn a_built_in_tool_can_need_approval_and_the_wait_is_not_counted_against_the_deadline() {
     let model = Provider::scripted([calls("calculator", json!({"expression": "6*7"})), says("42.")]).await;
-    let app = Setup::new(&model)
-        .await
-        .config("[tools.calculator]\napproval = true")
-        .env("AGENT_TIMEOUT_SECS", 4)
-        .start()
-        .await;
+    let app = Setup::new(&model).await.config("[tools.calculator]\napproval = true").start().await;
     let (run, approval) = parked(&app, "c").await;
 
-    tokio::time::sleep(std::time::Duration::from_secs(4)).await;
+    // The run now seems to have started, and so to have been waiting, since long before its time limit.
+    let started = run["created_at"].as_str().unwrap();
+    app.setup
+        .database
+        .execute(&format!("UPDATE events SET body = replace(body, '{started}', '2020-01-01T00:00:00Z')"))
+        .await;
     app.post(&approval, json!({"approve": true})).await.expect(200);
     let run = app.until(&run, "completed").await;
     assert_eq!([&run["stop_reason"], &run["tool_calls"][0]["output"]], ["answered", "42"]);
+    assert_eq!(run["created_at"], "2020-01-01T00:00:00Z");
 }
 
 #[tokio::test]

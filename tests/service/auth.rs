@@ -55,7 +55,8 @@ async fn every_route_needs_credentials_and_hides_another_owners_ids() {
     let ann = app.bearing(ALICE_KEY).with_header("x-user-id", "ann");
     let request = json!({"user_input": "Refund it", "conversation_id": "private"});
     let run = ann.post("/api/agent/call_agent", request).await.expect(202);
-    let artifact = "INSERT INTO artifacts (id, run, media_type, bytes) SELECT id, id, 'image/png', ";
+    let artifact = "INSERT INTO files (id, run, owner, name, created_at, media_type, bytes)
+                    SELECT id, id, owner, 'a.png', 0, 'image/png', ";
     let bytes = if app.setup.database.is_postgres() { "'png'::bytea" } else { "x'00'" };
     app.setup.database.execute(&format!("{artifact}{bytes} FROM runs")).await;
     let others = [

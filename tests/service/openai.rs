@@ -80,7 +80,8 @@ async fn only_the_newest_of_a_long_history_is_kept() {
         };
         app.post(CHAT, json!({"messages": (0..count).map(message).collect::<Value>()})).await.expect(200);
         let asked = model.asked().pop().unwrap();
-        assert!(asked.messages().len() <= kept + 1 && asked.mentions(&format!("{} ", count - 3)));
+        // The instructions come first, and a history that now starts with the assistant gets a user's message before it.
+        assert!(asked.messages().len() <= kept + 2 && asked.mentions(&format!("{} ", count - 3)));
     }
 }
 

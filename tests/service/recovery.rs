@@ -121,7 +121,12 @@ async fn while_the_database_refuses_writes_nothing_is_acknowledged_and_nothing_i
     refused.problem(503, "database_unavailable");
     gate.open();
     // Past every lease, so that each replica would look dead to the other.
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    let lapsed = async || {
+        let live =
+            format!("SELECT count(*) FROM workers WHERE expires_at > {}", jiff::Timestamp::now().as_millisecond());
+        (setup.database.number(&live).await == 0).then_some(())
+    };
+    eventually("every lease has lapsed", lapsed).await;
     assert_eq!(app.get(&run_path(&run)).await.expect(200)["status"], "running");
 
     for table in ["workers", "events"] {

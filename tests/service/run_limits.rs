@@ -56,7 +56,7 @@ async fn the_deadline_ends_a_model_call_that_hangs() {
     })
     .await;
     let app = Setup::new(&model).await.env("AGENT_TIMEOUT_SECS", 1).start().await;
-    assert_eq!(ending(&app.stream("Hi").await.finish().await), json!(["completed", "deadline", "Out of time.", 1]));
+    assert_eq!(ending(&app.stream("Hi").await.finish().await), json!(["completed", "deadline", "Out of time.", 2]));
     never.until_holding(0).await;
 }
 

@@ -55,6 +55,7 @@ pub struct ToolSection {
     pub headers: Option<BTreeMap<String, String>>,
     pub parameters: Option<Map<String, Value>>,
     pub approval: Option<bool>,
+    pub read_only: Option<bool>,
     pub idempotent: Option<bool>,
     pub timeout_secs: Option<f64>,
 }
@@ -96,7 +97,8 @@ impl ConfigFile {
         let describes_a_request =
             tool.description.is_some() || tool.method.is_some() || tool.headers.is_some() || tool.parameters.is_some();
         if describes_a_request && tool.url.is_none() {
-            let problem = "missing; without it the table may hold only `approval`, `idempotent` and `timeout_secs`";
+            let problem =
+                "missing; without it the table may hold only `approval`, `read_only`, `idempotent` and `timeout_secs`";
             return Err(self.mistake(&["tools", name, "url"], problem));
         }
         self.check_range(&["tools", name, "timeout_secs"], tool.timeout_secs, 0.001..=YEAR_SECS as f64)

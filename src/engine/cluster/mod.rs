@@ -1,5 +1,5 @@
 //! This process's part among the others on its database. All of it is polling, which is the same on SQLite and
-//! Postgres. Each loop here runs under [`supervise`](super::supervise).
+//! Postgres. Each loop here runs under [`supervise`](crate::supervise::supervise).
 
 mod claims;
 mod follower;

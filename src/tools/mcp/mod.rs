@@ -20,6 +20,7 @@ use tokio_util::{
 use self::{catalog::Catalog, connection::Transport, server::McpServer};
 use super::Registry;
 use crate::config::{Config, ConfigError};
+use crate::supervise::supervise;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 
@@ -41,7 +42,10 @@ impl Servers {
         let catalog = Arc::new(Catalog::new(registry, config.file.mcp.keys()));
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         for server in &servers {
-            tasks.spawn(supervisor::supervise(server.clone(), catalog.clone(), stop.clone()));
+            let (server, catalog, stop) = (server.clone(), catalog.clone(), stop.clone());
+            tasks.spawn(supervise("MCP server", move || {
+                supervisor::keep_connected(server.clone(), catalog.clone(), stop.clone())
+            }));
         }
         tasks.close();
         let this = Self { servers, tasks, stop: stop.drop_guard() };

@@ -23,7 +23,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const MAX_LIST_PAGES: usize = 200;
 
-pub async fn supervise(server: Arc<McpServer>, catalog: Arc<Catalog>, stop: CancellationToken) {
+pub async fn keep_connected(server: Arc<McpServer>, catalog: Arc<Catalog>, stop: CancellationToken) {
     let (mut pause, mut last_reason) = (FIRST_PAUSE, String::new());
     while !stop.is_cancelled() {
         let (began, mut process, mut was_up) = (Instant::now(), None, false);

@@ -24,7 +24,7 @@ fn config(shop: &Mock) -> String {
     let tools = tools();
     let define = |name: &str| {
         let parameters = &tools.iter().find(|tool| *tool.name == *name).unwrap().parameters;
-        json!({"description": name, "method": "POST", "idempotent": true, "url": shop.url, "parameters": parameters})
+        json!({"description": name, "method": "POST", "read_only": true, "url": shop.url, "parameters": parameters})
     };
     toml::to_string(&json!({"tools": {"script": define("python"), "order_lookup": define("order_lookup")}})).unwrap()
 }

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 const RESTART_PAUSE: Duration = Duration::from_millis(200);
 
 /// Starts the loop again whenever it panics. One that returns has nothing more to do.
-pub(super) async fn supervise<F: Future<Output = ()>>(name: &'static str, start: impl Fn() -> F) {
+pub async fn supervise<F: Future<Output = ()>>(name: &'static str, start: impl Fn() -> F) {
     while AssertUnwindSafe(start()).catch_unwind().await.is_err() {
         tracing::error!(name, "a background loop crashed, and is started again");
         tokio::time::sleep(RESTART_PAUSE).await;
