@@ -43,6 +43,11 @@ async fn format_1_keeps_its_pictures_and_decisions() {
     opens_replays_and_resumes("format-1-pictures", 1).await;
 }
 
+#[tokio::test]
+async fn format_2_opens_replays_and_resumes() {
+    opens_replays_and_resumes("format-2", 1).await;
+}
+
 async fn opens_replays_and_resumes(fixture: &str, mut pictures: usize) {
     let (shop, model) = (Shop::open().await, Provider::answering(|_| says("Resumed.")).await);
     let setup = Setup::new(&model).await.config(&shop.tool("approval = true"));
