@@ -15,7 +15,7 @@ const IN_DOUBT =
 
 const thread = byId("thread", HTMLElement);
 let drawnHeight = 0;
-const guard = new PressGuard(".approval button", () => thread.offsetHeight !== drawnHeight);
+const guard = new PressGuard(".approval button", { hasMoved: () => thread.offsetHeight !== drawnHeight });
 
 // A card can move when anything around it changes size. Scrolling is the reader's own doing, so it does not count.
 const resizes = new ResizeObserver(() => {

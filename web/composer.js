@@ -18,7 +18,7 @@ const trouble = byId("trouble", HTMLElement);
 
 // The two buttons take turns in one place, so a double-click on one would also press the other.
 const sendGuard = new PressGuard("#send");
-const stopGuard = new PressGuard("#stop");
+const stopGuard = new PressGuard("#stop", { allowsBursts: true });
 
 /** @param {unknown} error null clears it */
 export function showTrouble(error) {
@@ -93,7 +93,7 @@ export class Composer {
 
   /** @param {string} text */
   #setText(text) {
-    this.#draft.update({ text });
+    this.#draft.edit(text);
     this.#showText();
   }
 

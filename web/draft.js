@@ -33,6 +33,14 @@ export class Draft {
     sessionStorage.setItem(this.#slot, JSON.stringify(Object.assign(this.#state, changes)));
   }
 
+  /** @param {string} text */
+  edit(text) {
+    const words = text.trim();
+    // A field that was emptied or typed over holds one letter at most. What follows is a new message, whatever it says.
+    const isNew = words.length < 2 && words !== this.#state.attempt?.request.user_input.trim();
+    this.update(isNew ? { text, attempt: undefined } : { text });
+  }
+
   discard() {
     this.#state = { text: "" };
     sessionStorage.removeItem(this.#slot);

@@ -11,22 +11,24 @@ export class PressGuard {
 
   /**
    * @param {string} selector the buttons to guard
-   * @param {() => boolean} hasMoved whether they have moved since the page was last drawn
+   * @param {object} options
+   * @param {() => boolean} [options.hasMoved] whether they have moved since the page was last drawn
+   * @param {boolean} [options.allowsBursts] for a button that must work for someone who keeps pressing it
    */
-  constructor(selector, hasMoved = () => false) {
+  constructor(selector, { hasMoved = () => false, allowsBursts = false } = {}) {
     this.#selector = selector;
     const check = (/** @type {MouseEvent} */ event) => {
       if (!(event.target instanceof Element && event.target.closest(selector))) return;
-      if (!this.isHeld && event.detail < 2 && !hasMoved()) return;
+      if (!this.isHeld && (allowsBursts || event.detail < 2) && !hasMoved()) return;
       event.preventDefault();
       event.stopPropagation();
       // A burst of presses would otherwise outlast the hold.
-      this.hold();
+      if (!allowsBursts) this.hold();
     };
     document.addEventListener("click", check, { capture: true });
   }
 
-  /** The buttons take no press until they have been left alone for a moment. */
+  /** The buttons take no press for a moment. */
   hold() {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#setHeld(false), HOLD_MS);

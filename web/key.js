@@ -1,6 +1,7 @@
 // Who is signed in: their key, the form that asks for it, and what the browser keeps for them.
 //
-// A page belongs to one key for its whole life. When the key changes, here or in another tab, the page is loaded again.
+// A browser has one user at a time, and a page belongs to one key for its whole life. When either changes, here or in
+// another tab, the page is loaded again.
 
 import { byId } from "./dom.js";
 
@@ -11,14 +12,13 @@ import { byId } from "./dom.js";
 const slot = (name) => `errand.${name}:${location.pathname}`;
 /** @type {(user: string) => string} the start of every slot that holds something of this user's */
 const dataOf = (user) => `${slot("data")}:${user}:`;
-/** @type {(user: string) => string} a mark in `localStorage` that tells every tab, even one that is asleep */
-const signedOut = (user) => `${slot("signed-out")}:${user}`;
 
-const [KEY, LAST_USER, REFUSED] = ["key", "user", "refused"].map(slot);
+/** `USER` is the browser's user in `localStorage`, and the tab's last user in `sessionStorage`. */
+const [KEY, USER, REFUSED] = ["key", "user", "refused"].map(slot);
 const STORES = [sessionStorage, localStorage];
 
 const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
-const isSignedOut = (/** @type {string} */ user) => localStorage.getItem(signedOut(user)) !== null;
+const isSignedOut = (/** @type {string} */ user) => localStorage.getItem(USER) !== user;
 
 /**
  * A short hash that tells users apart. A renewed JWT is the same user, who keeps their drafts.
@@ -41,17 +41,22 @@ function forgetKey(key) {
   for (const store of STORES) if (store.getItem(KEY) === key) store.removeItem(KEY);
 }
 
-/** Removes what the tab's last user left behind, unless they may yet come back with a new token. */
-function clearLastUser() {
-  const last = sessionStorage.getItem(LAST_USER);
-  if (last && (isSignedOut(last) || (user && user !== last))) {
-    for (const store of STORES) {
-      for (const name of Object.keys(store)) if (name.startsWith(dataOf(last))) store.removeItem(name);
-    }
-    sessionStorage.removeItem(LAST_USER);
+/** Removes what other users left behind. One whose token expired is still the user, and may come back with a new one. */
+function clearOtherUsers() {
+  const kept = ["", localStorage.getItem(USER) ?? ""].map(dataOf);
+  const isOthers = (/** @type {string} */ name) =>
+    name.startsWith(`${slot("data")}:`) && !kept.some((start) => name.startsWith(start));
+  for (const store of STORES) for (const name of Object.keys(store).filter(isOthers)) store.removeItem(name);
+  if (hasTabUserLeft()) {
+    sessionStorage.removeItem(USER);
     history.replaceState(null, "", location.pathname);
   }
-  if (user) sessionStorage.setItem(LAST_USER, user);
+  if (user) sessionStorage.setItem(USER, user);
+}
+
+function hasTabUserLeft() {
+  const last = sessionStorage.getItem(USER);
+  return last !== null && isSignedOut(last);
 }
 
 function reload() {
@@ -62,7 +67,7 @@ function reload() {
 while (storedKey() !== null && isSignedOut(userOf(storedKey()))) forgetKey(storedKey());
 export const key = storedKey();
 const user = userOf(key);
-clearLastUser();
+clearOtherUsers();
 
 /**
  * The name under which to store something of the user's. It is removed when they sign out.
@@ -72,13 +77,18 @@ export const userSlot = (name) => dataOf(user) + name;
 
 const dialog = byId("sign-in", HTMLDialogElement);
 const forgetButton = byId("forget-key", HTMLButtonElement);
+const unchecked = byId("key-unchecked", HTMLElement);
+
+function showRefusal() {
+  sessionStorage.setItem(REFUSED, "yes");
+  reload();
+}
 
 /** Called when the service replies 401. The form opens only on a page that holds nothing of the last user's. */
 export function askForKey() {
   if (key !== null) {
     forgetKey(key);
-    sessionStorage.setItem(REFUSED, "yes");
-    reload();
+    showRefusal();
   } else if (!dialog.open) {
     byId("key-refused", HTMLElement).hidden = !sessionStorage.getItem(REFUSED);
     sessionStorage.removeItem(REFUSED);
@@ -86,18 +96,24 @@ export function askForKey() {
   }
 }
 
-dialog.addEventListener("submit", () => {
+// Nothing is stored until the service accepts the key, so a mistyped one signs nobody out.
+dialog.addEventListener("submit", async (event) => {
+  event.preventDefault();
   const entered = byId("key", HTMLInputElement).value.trim();
-  const last = sessionStorage.getItem(LAST_USER);
-  if (last && last !== userOf(entered)) localStorage.setItem(signedOut(last), "");
-  localStorage.removeItem(signedOut(userOf(entered)));
+  const headers = { Authorization: `Bearer ${entered}` };
+  const reply = await fetch("api/conversations?limit=1", { headers, cache: "no-store" }).catch(() => undefined);
+  if (reply?.status === 401) return showRefusal();
+  byId("key-refused", HTMLElement).hidden = true;
+  unchecked.hidden = Boolean(reply?.ok);
+  if (!reply?.ok) return;
+  localStorage.setItem(USER, userOf(entered));
   (byId("remember-key", HTMLInputElement).checked ? localStorage : sessionStorage).setItem(KEY, entered);
   reload();
 });
 
 forgetButton.hidden = key === null;
 forgetButton.addEventListener("click", () => {
-  localStorage.setItem(signedOut(user), "");
+  localStorage.removeItem(USER);
   for (const store of STORES) store.removeItem(KEY);
   reload();
 });
@@ -105,6 +121,6 @@ forgetButton.addEventListener("click", () => {
 // A page that comes back from the browser's history has missed the storage events.
 for (const name of ["storage", "pageshow"]) {
   addEventListener(name, () => {
-    if (storedKey() !== key || isSignedOut(sessionStorage.getItem(LAST_USER) ?? user)) reload();
+    if (storedKey() !== key || hasTabUserLeft()) reload();
   });
 }

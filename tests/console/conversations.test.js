@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
 import { PHONE, openConsole } from "./support/browser.js";
-import { calls, gate } from "./support/servers.js";
+import { calls, gate, mock } from "./support/servers.js";
 
 const MEMORY = { summary: "Planning a week in Lisbon.", facts: ["Travels with a dog"], open_tasks: ["Book the train"] };
 const chat = ({ schema }) => [schema === "memory" ? JSON.stringify(MEMORY) : "Noted."];
@@ -30,6 +30,38 @@ test("a long conversation opens at its end and pages back to its start", async (
   await page.locator(".request", { hasText: "Question 0" }).waitFor();
   assert.deepEqual(await page.locator(".request").allTextContents(), [...said, "Appended"]);
   assert.equal(await page.locator(".earlier button").count(), 0);
+});
+
+test("a conversation whose messages come in several short pages is shown whole", async (t) => {
+  const { page, errand, proxy } = await openConsole(t, chat);
+  const said = ["One", "Two", "Three", "Four", "Five"];
+  for (const word of said) {
+    // Spaces take the browser less time to lay out than words.
+    const messages = [{ role: "user", content: `${word}${" ".repeat(1_500_000)}end` }];
+    await errand.api("conversations/long/messages", { messages });
+  }
+  assert.equal((await errand.api("conversations/long/messages")).items.length, 2);
+  await page.goto(`${proxy.url}#conversation=long`);
+  await page.locator(".request").first().waitFor();
+  const shown = await page.locator(".request").evaluateAll((all) => all.map((it) => it.textContent.replace(/ +/, " ")));
+  assert.deepEqual(
+    shown,
+    said.map((word) => `${word} end`),
+  );
+});
+
+test("a search of the memory shows a hit in a tool's result", async (t) => {
+  const shop = await mock(t, () => ({ carrier: "Pelican Freight" }));
+  const config = `[tools.parcel]\nurl = "${shop.url}/parcel"\nmethod = "GET"`;
+  const script = ({ hasResults }) => [hasResults ? "It is on its way." : calls("parcel", {})];
+  const { page, send, answer, press } = await openConsole(t, script, { config });
+  await send("Where is my order?");
+  await answer();
+  await press("Memory");
+  await page.getByRole("searchbox").fill("pelican");
+  await press("Search");
+  const hit = page.getByRole("dialog").locator(".card", { hasText: "It is on its way." });
+  assert.match(await hit.locator(".muted").textContent(), /^parcel.*Pelican Freight/s);
 });
 
 test("an earlier turn's work unfolds, with each call under its own plan", async (t) => {

@@ -30,6 +30,45 @@ test("a message whose reply was lost is run once, though the page is reloaded be
   await see("Hi.");
 });
 
+const RETYPINGS = { emptied: (field) => field.fill(""), "typed over": (field) => field.selectText() };
+for (const [how, startAgain] of Object.entries(RETYPINGS)) {
+  test(`the words of a message whose reply was lost are a new message once the field is ${how}`, async (t) => {
+    const { page, field, send, answer, errand } = await openConsole(t, () => ["Hi."]);
+    await send("Hello");
+    await answer();
+    const arrived = gate();
+    await page.route("**/api/runs", (route) => route.fetch().then(arrived.open), { times: 1 });
+    await send("yes");
+    await arrived;
+    const [conversation_id] = await runs(errand, "conversation_id");
+    await errand.api("agent/call_agent", { user_input: "Elsewhere", conversation_id });
+    await page.reload();
+    await answer(3);
+    await startAgain(field);
+    await page.keyboard.type("yes\n");
+    await answer(4);
+    assert.deepEqual(await runs(errand, "user_input"), ["Hello", "yes", "Elsewhere", "yes"]);
+  });
+}
+
+test("Stop works for someone who keeps pressing it", async (t) => {
+  const { page, send, see, errand } = await openConsole(t, () => ["Once upon ", gate()]);
+  // Each press counts as a further click of one burst, as a mouse's would.
+  const pressing = page.evaluate(async () => {
+    const stop = document.querySelector("#stop");
+    while (stop.hidden) await new Promise(requestAnimationFrame);
+    for (let detail = 1; detail <= 30 && !stop.hidden; detail++) {
+      stop.dispatchEvent(new MouseEvent("click", { bubbles: true, cancelable: true, detail }));
+      await new Promise((wake) => setTimeout(wake, 100));
+    }
+  });
+  await send("Tell a story");
+  await pressing;
+  await see("Stopped.");
+  assert.deepEqual(await runs(errand, "status"), ["cancelled"]);
+  assert.ok(await page.locator("#trouble").isHidden());
+});
+
 test("a double-click on Send does not stop the run, nor one on Stop send the draft", async (t) => {
   const { page, field, ready, see, errand } = await openConsole(t, () => ["Once upon ", gate()]);
   /** Clicks one button, and then the other as soon as that has taken its place. */

@@ -61,6 +61,30 @@ for (const remember of [false, true]) {
     for (const tab of [first, second]) await assertNoTrace(tab);
   });
 
+  test(`mistyped keys cost Carol neither her conversation nor her drafts (kept ${kept})`, async (t) => {
+    const tabs = await withCarol(t, remember);
+    await expire(tabs[0]);
+    for (const wrong of [token("carol").slice(0, 40), token("dave").slice(0, -1)]) {
+      await tabs[0].signIn(wrong, { remember });
+      await tabs[0].see("did not accept that key");
+    }
+    await tabs[0].signIn(token("carol", 7200), { remember });
+    for (const { answer, field } of tabs) {
+      assert.deepEqual([await answer(), await field.inputValue()], ["A secret answer.", "A secret draft"]);
+    }
+  });
+
+  test(`when Dave signs in from a new tab, Carol is signed out of hers (his key kept ${kept})`, async (t) => {
+    const tabs = await withCarol(t, false);
+    const daves = await tabs[0].openTab();
+    await daves.signIn(token("dave"), { remember });
+    for (const tab of tabs) {
+      await tab.see(remember ? "Your conversations will appear here." : "This service needs a key");
+      await assertNoTrace(tab);
+    }
+    await daves.see("Your conversations will appear here.");
+  });
+
   test(`a key that is forgotten in one tab is forgotten in all (kept ${kept})`, async (t) => {
     const tabs = await withCarol(t, remember);
     await tabs[0].press("Forget the key");
@@ -88,5 +112,20 @@ test("with a new token of her own, Carol has her conversation and her draft back
   await expire(first);
   await first.signIn(token("carol", 7200));
   assert.equal(await first.answer(), "A secret answer.");
+  assert.equal(await first.field.inputValue(), "A secret draft");
+});
+
+test("a link to a conversation outlasts a mistyped key and an outage at the first sign-in", async (t) => {
+  const [first] = await withCarol(t, false);
+  const { page, signIn, press, see, answer } = await first.openTab(first.page.url());
+  await signIn("typo");
+  await see("did not accept that key");
+  first.proxy.loses = () => true;
+  await page.getByLabel("API key").fill(token("dave"));
+  await press("Continue");
+  await see("The service is not available. Try again.");
+  first.proxy.loses = () => false;
+  await signIn(token("carol"));
+  assert.equal(await answer(), "A secret answer.");
   assert.equal(await first.field.inputValue(), "A secret draft");
 });
