@@ -77,7 +77,7 @@ pub fn size(value: &Value) -> usize {
 }
 
 /// `serde_json`'s values, as a representation for `jsonschema` that pays for each read.
-pub struct Metered;
+pub struct MeteredJson;
 
 #[derive(Clone, Copy)]
 pub struct Counted<T>(pub T);
@@ -94,7 +94,7 @@ fn child(value: &Value) -> Counted<&Value> {
     Counted(value)
 }
 
-impl Json for Metered {
+impl Json for MeteredJson {
     type Node<'a> = Counted<&'a Value>;
     type PreparedKey = String;
     type StringBuffer = ();
@@ -110,7 +110,7 @@ impl Json for Metered {
     }
 }
 
-impl<'a> Node<'a, Metered> for Counted<&'a Value> {
+impl<'a> Node<'a, MeteredJson> for Counted<&'a Value> {
     type Object = Counted<&'a Map<String, Value>>;
     type Array = Counted<&'a [Value]>;
     type Number = &'a Number;
@@ -159,7 +159,7 @@ impl<'a> Node<'a, Metered> for Counted<&'a Value> {
     }
 }
 
-impl<'a> Object<'a, Metered> for Counted<&'a Map<String, Value>> {
+impl<'a> Object<'a, MeteredJson> for Counted<&'a Map<String, Value>> {
     type Node = Counted<&'a Value>;
     type MemberName = &'a str;
     type MembersIter = iter::Map<map::Iter<'a>, fn((&'a String, &'a Value)) -> (&'a str, Self::Node)>;
@@ -181,7 +181,7 @@ impl<'a> Object<'a, Metered> for Counted<&'a Map<String, Value>> {
     }
 }
 
-impl<'a> Array<'a, Metered> for Counted<&'a [Value]> {
+impl<'a> Array<'a, MeteredJson> for Counted<&'a [Value]> {
     type Node = Counted<&'a Value>;
     type ElementsIter = iter::Map<slice::Iter<'a, Value>, fn(&'a Value) -> Self::Node>;
 

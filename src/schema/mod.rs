@@ -10,7 +10,7 @@ mod walk;
 
 pub use dialect::standardize;
 use jsonschema::{PatternOptions, ValidationError};
-use meter::{Counted, Metered, Prices};
+use meter::{Counted, MeteredJson, Prices};
 pub use output::check as check_output_schema;
 use serde_json::Value;
 pub use walk::target as referenced;
@@ -21,7 +21,7 @@ const TOO_COSTLY: &str = "it is too large or too complex to be checked against t
 const UNEXPLAINED: &str = "it matches none of the schema's alternatives";
 
 pub struct Validator {
-    compiled: jsonschema::Validator<Metered>,
+    compiled: jsonschema::Validator<MeteredJson>,
     prices: Prices,
     lenient: bool,
 }
@@ -48,7 +48,7 @@ impl Validator {
             prices.per_name_byte += names.into_iter().flatten().map(|(it, _)| pattern::name_price(it)).sum::<usize>();
             prices.per_child += 1;
         });
-        let options = jsonschema::options_for::<Metered>()
+        let options = jsonschema::options_for::<MeteredJson>()
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(pattern::NAME_BACKTRACKS))
             .with_keyword("pattern", move |_, source, _| pattern::keyword(source, lenient));
         let options = if lenient { options.should_validate_formats(false) } else { options };

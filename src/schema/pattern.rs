@@ -5,7 +5,7 @@ use std::{mem, sync::OnceLock};
 use jsonschema::{Keyword, PatternOptions, ValidationError, error::ValidationErrorKind};
 use serde_json::{Value, json};
 
-use super::meter::{self, Counted, Metered};
+use super::meter::{self, Counted, MeteredJson};
 
 /// A match is tried under each limit in turn, so that only one which backtracks a lot pays a lot.
 const BACKTRACKS: [usize; 3] = [16, 1 << 10, 1 << 16];
@@ -26,7 +26,7 @@ struct Pattern {
 pub fn keyword(
     source: &Value,
     lenient: bool,
-) -> Result<Box<dyn for<'i> Keyword<'i, Metered>>, ValidationError<'static>> {
+) -> Result<Box<dyn for<'i> Keyword<'i, MeteredJson>>, ValidationError<'static>> {
     let source = source.as_str().unwrap_or_default();
     let has = |marks: &[&str]| marks.iter().any(|mark| source.contains(mark));
     let pattern = Pattern {
@@ -52,7 +52,7 @@ impl Pattern {
     }
 }
 
-impl<'i> Keyword<'i, Metered> for Pattern {
+impl<'i> Keyword<'i, MeteredJson> for Pattern {
     fn validate(&self, instance: Counted<&'i Value>) -> Result<(), ValidationError<'i>> {
         let mismatch = || ValidationError::custom(format!("{} does not match \"{}\"", instance.0, self.source));
         if self.is_valid(instance) { Ok(()) } else { Err(mismatch()) }

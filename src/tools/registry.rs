@@ -17,10 +17,10 @@ const BUILT_IN_TAKING_CODE: &[&str] = &["calculator", "python", "wolfram"];
 
 /// Clones share one set, so that tools found after start-up reach every later run.
 #[derive(Clone, Default)]
-pub struct Registry(Arc<RwLock<Tools>>);
+pub struct Registry(Arc<RwLock<RegistryState>>);
 
 #[derive(Default)]
-struct Tools {
+struct RegistryState {
     /// As each tool describes itself.
     added: Vec<Registered>,
     overrides: Overrides,
@@ -68,7 +68,7 @@ impl Registry {
         });
     }
 
-    fn change<T>(&self, edit: impl FnOnce(&mut Tools) -> T) -> T {
+    fn change<T>(&self, edit: impl FnOnce(&mut RegistryState) -> T) -> T {
         let mut tools = self.0.write().expect("never poisoned");
         let outcome = edit(&mut tools);
         tools.offered = tools.overrides.apply(&tools.added);

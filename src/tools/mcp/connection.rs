@@ -25,12 +25,12 @@ const LEGACY_SSE: &str = "it speaks the old HTTP+SSE transport, which Errand doe
 /// Dropping the last reference closes it.
 pub type McpSession = RunningService<RoleClient, SessionHandler>;
 
-pub enum Transport {
+pub enum McpTransport {
     Command(String),
     Http { client: HttpClient, url: Url, headers: HashMap<HeaderName, HeaderValue> },
 }
 
-impl Transport {
+impl McpTransport {
     pub fn new(name: &str, section: &McpSection, config: &Config) -> Result<Self, ConfigError> {
         let mistake = |key: &str, problem: &str| config.file.mistake(&["mcp", name, key], problem);
         let url = match (&section.command, &section.url) {

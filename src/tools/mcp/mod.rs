@@ -17,7 +17,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use self::{catalog::Catalog, connection::Transport, server::McpServer};
+use self::{catalog::Catalog, connection::McpTransport, server::McpServer};
 use super::Registry;
 use crate::config::{Config, ConfigError};
 use crate::supervise::supervise;
@@ -37,7 +37,7 @@ impl Servers {
     pub async fn start(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
         let mut servers = Vec::new();
         for (name, section) in &config.file.mcp {
-            servers.push(Arc::new(McpServer::new(name, section, Transport::new(name, section, config)?)));
+            servers.push(Arc::new(McpServer::new(name, section, McpTransport::new(name, section, config)?)));
         }
         let catalog = Arc::new(Catalog::new(registry, config.file.mcp.keys()));
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());

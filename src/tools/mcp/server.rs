@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, watch};
 
-use super::connection::{McpSession, Transport};
+use super::connection::{McpSession, McpTransport};
 use crate::config::McpSection;
 
 pub struct McpServer {
     pub name: String,
     pub section: McpSection,
-    pub transport: Transport,
+    pub transport: McpTransport,
     /// Also changes when the list of tools does.
     pub state: watch::Sender<ConnectionState>,
     /// A call is waiting, so the pause between attempts ends now.
@@ -25,7 +25,7 @@ pub enum ConnectionState {
 }
 
 impl McpServer {
-    pub fn new(name: &str, section: &McpSection, transport: Transport) -> Self {
+    pub fn new(name: &str, section: &McpSection, transport: McpTransport) -> Self {
         let state = watch::Sender::new(ConnectionState::Connecting);
         Self { name: name.to_owned(), section: section.clone(), transport, state, wanted: Notify::new() }
     }

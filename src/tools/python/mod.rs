@@ -1,6 +1,6 @@
 //! The `python` tool: real CPython, in a new confined process for each call.
 //!
-//! A [`Template`] process imports packages once and forks a [`Worker`] for each call. The worker confines itself
+//! A [`Template`] process imports packages once and forks a [`PythonWorker`] for each call. The worker confines itself
 //! by the [`policy`] before it is sent any code, so none of this needs Errand's own `main`.
 
 #[cfg_attr(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))), path = "no_policy.rs")]
@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::{Mutex, Semaphore};
 
-use self::{template::Template, worker::Worker};
+use self::{template::Template, worker::PythonWorker};
 use super::{About, Output, Tool, ToolContext, ToolError};
 use crate::config::{PythonSettings, Sandbox};
 
@@ -101,7 +101,7 @@ impl Python {
         self.0.template.lock().await.stop().await;
     }
 
-    async fn worker_for(&self, code: &str) -> Result<Worker, ToolError> {
+    async fn worker_for(&self, code: &str) -> Result<PythonWorker, ToolError> {
         let mut template = self.0.template.lock().await;
         if template.has_ended() {
             *template = Template::start(&self.0.settings).await.map_err(cannot_start)?;

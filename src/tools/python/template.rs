@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Unavailable, policy, worker::Worker};
+use super::{Unavailable, policy, worker::PythonWorker};
 use crate::{
     config::{PythonSettings, Sandbox},
     domain::headline,
@@ -43,7 +43,7 @@ pub struct Template {
     ruleset: Option<OwnedFd>,
     seccomp_filter: Vec<u8>,
     preloads: Vec<&'static str>,
-    spare: Option<Worker>,
+    spare: Option<PythonWorker>,
 }
 
 /// What the interpreter says about itself.
@@ -95,11 +95,11 @@ impl Template {
     }
 
     /// The spare, or else a new worker.
-    pub async fn fork(&mut self) -> io::Result<Worker> {
+    pub async fn fork(&mut self) -> io::Result<PythonWorker> {
         if let Some(spare) = self.spare.take() {
             return Ok(spare);
         }
-        let (worker, its_ends) = Worker::connect(&self.seccomp_filter).await?;
+        let (worker, its_ends) = PythonWorker::connect(&self.seccomp_filter).await?;
         let descriptors: Vec<BorrowedFd> = its_ends.iter().chain(&self.ruleset).map(AsFd::as_fd).collect();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
         let mut attached = SendAncillaryBuffer::new(&mut space);

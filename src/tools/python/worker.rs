@@ -25,7 +25,7 @@ const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_FIGURES: usize = 8;
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 
-pub struct Worker {
+pub struct PythonWorker {
     /// The template kills the process when this closes, so dropping a worker ends it.
     lifeline: UnixStream,
     /// Its standard output and standard error.
@@ -41,7 +41,7 @@ enum WorkerExit {
     Died,
 }
 
-impl Worker {
+impl PythonWorker {
     /// Also returns the other ends, for the template to fork a process around.
     pub async fn connect(seccomp_filter: &[u8]) -> io::Result<(Self, [OwnedFd; 3])> {
         let ((lifeline, its_lifeline), (channel, its_channel)) = (socket_pair()?, socket_pair()?);

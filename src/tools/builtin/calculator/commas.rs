@@ -1,6 +1,6 @@
 //! Settles whether a comma between digits groups thousands or separates a function's arguments.
 
-use super::{Outcome, functions};
+use super::{CalcResult, functions};
 
 /// An open bracket, and the commas directly in it so far.
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl<'a> Bracket<'a> {
     }
 
     /// `rest` is the expression after the closing bracket.
-    pub fn close(self, rest: &str, has_money: bool) -> Outcome<()> {
+    pub fn close(self, rest: &str, has_money: bool) -> CalcResult<()> {
         let arguments = self.inside[..self.inside.len() - rest.len()].trim_matches(['(', '[', ']', ')']);
         // `gcd(12,360)` would have one argument if its comma grouped thousands.
         let is_pair = self.commas == 1 && !self.is("sum") && !self.is("log");

@@ -4,7 +4,7 @@
 use jiff::{Span, civil::Date};
 use num_traits::ToPrimitive;
 
-use super::{Outcome, number::Number, quantity::Quantity, units::Unit};
+use super::{CalcResult, number::Number, quantity::Quantity, units::Unit};
 
 pub const HELP: &str = "a date is a real YYYY-MM-DD, used as in `2027-12-25 - 2027-01-04` or `2027-01-04 + 30 days`. \
                         If this is no date, put spaces around its operators";
@@ -25,7 +25,7 @@ pub fn days_between(from: Date, to: Date) -> Number {
     i64::from((to - from).get_days()).into()
 }
 
-pub fn shifted(date: Date, by: &Quantity) -> Outcome<Date> {
+pub fn shifted(date: Date, by: &Quantity) -> CalcResult<Date> {
     let count = by.converted(&days(1.into())).ok();
     let count = count.as_ref().and_then(|count| count.number.integer());
     let count = count.ok_or("a date moves by whole days or weeks, as in `2027-01-04 + 30 days`")?;
@@ -35,7 +35,7 @@ pub fn shifted(date: Date, by: &Quantity) -> Outcome<Date> {
 
 /// Refuses `12/25/2027` and its like. What is often plain arithmetic, such as `2000/4/5`, is refused only where it is
 /// used as a date would be.
-pub fn refuse_other_spellings(expression: &str) -> Outcome<()> {
+pub fn refuse_other_spellings(expression: &str) -> CalcResult<()> {
     let mut possible = 0;
     let mut rest = expression;
     while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {

@@ -5,7 +5,7 @@ use num_rational::BigRational;
 use num_traits::{Signed, Zero};
 
 use super::{
-    Outcome,
+    CalcResult,
     number::{Estimate, IMPRECISE, Number},
     quantity::Quantity,
 };
@@ -18,7 +18,7 @@ const MAX_DECIMAL_PLACES: u64 = 1_000;
 /// A longer fraction helps no reader.
 const MAX_FRACTION_CHARS: usize = 40;
 
-pub fn output(quantity: Quantity) -> Outcome<Output> {
+pub fn output(quantity: Quantity) -> CalcResult<Output> {
     let (digits, note, number) = match &quantity.number {
         Number::Exact(ratio) => match terminating(ratio) {
             Some(digits) => (digits, None, None),
@@ -39,7 +39,7 @@ pub fn output(quantity: Quantity) -> Outcome<Output> {
 }
 
 /// The digits, a note on them, and the number that they stand for.
-fn estimated(Estimate { value, error }: Estimate) -> Outcome<(String, Option<String>, Option<String>)> {
+fn estimated(Estimate { value, error }: Estimate) -> CalcResult<(String, Option<String>, Option<String>)> {
     let good_places = -(2.0 * error).log10().ceil() as i32;
     if value.abs() <= error && good_places > MIN_DIGITS {
         return Ok(("0".into(), Some(format!("to {} decimal places", good_places - 1)), Some("0".into())));

@@ -4,7 +4,7 @@ use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive, Zero};
 
 use super::{
-    Outcome,
+    CalcResult,
     number::{
         Estimate, MAX_BITS,
         Number::{self, Exact, Inexact, Pi},
@@ -31,7 +31,7 @@ pub fn constant(name: &str) -> Option<Number> {
     }
 }
 
-pub fn call(name: &str, arguments: &[Quantity]) -> Outcome<Quantity> {
+pub fn call(name: &str, arguments: &[Quantity]) -> CalcResult<Quantity> {
     let name = name.to_lowercase();
     match (name.as_str(), arguments) {
         ("sqrt", [x]) => x.power(&ratio(1, 2).into()),
@@ -53,13 +53,12 @@ pub fn call(name: &str, arguments: &[Quantity]) -> Outcome<Quantity> {
             let is_less = x.plus(&best.negated())?.number.is_negative();
             Ok(if is_less == (name == "min") { x.clone() } else { best })
         }),
-        _ => {
-            of_numbers(&name, &arguments.iter().map(Quantity::plain).collect::<Outcome<Vec<_>>>()?).map(Quantity::from)
-        }
+        _ => of_numbers(&name, &arguments.iter().map(Quantity::plain).collect::<CalcResult<Vec<_>>>()?)
+            .map(Quantity::from),
     }
 }
 
-fn of_numbers(name: &str, arguments: &[&Number]) -> Outcome<Number> {
+fn of_numbers(name: &str, arguments: &[&Number]) -> CalcResult<Number> {
     let float = |x: &Number, function: fn(f64) -> f64| x.estimate()?.map(function).map(Inexact);
     match (name, arguments) {
         ("exp" | "cosh", [x]) if x.is(0) => Ok(1.into()),
@@ -96,7 +95,7 @@ fn of_numbers(name: &str, arguments: &[&Number]) -> Outcome<Number> {
 }
 
 /// The sine of `angle` plus that many right angles.
-fn sine(angle: &Number, right_angles: i64) -> Outcome<Number> {
+fn sine(angle: &Number, right_angles: i64) -> CalcResult<Number> {
     let half_turns = match angle {
         Pi(half_turns) => half_turns + ratio(right_angles, 2),
         _ if angle.is(0) => ratio(right_angles, 2),
@@ -114,7 +113,7 @@ fn sine(angle: &Number, right_angles: i64) -> Outcome<Number> {
     Ok(if half_turns.floor().numer().bit(0) { size.negated() } else { size })
 }
 
-fn angle_of(x: &Number, y: &Number) -> Outcome<Number> {
+fn angle_of(x: &Number, y: &Number) -> CalcResult<Number> {
     let half_turns = |part| Pi(ratio(if y.is_negative() { -1 } else { 1 }, part));
     if x.is(0) && !y.is(0) {
         return Ok(half_turns(2));
@@ -124,14 +123,14 @@ fn angle_of(x: &Number, y: &Number) -> Outcome<Number> {
 }
 
 /// Exact for whole powers of the base, so that `floor(log10(1000))` is 3.
-fn logarithm(x: &Number, base: &Number) -> Outcome<Number> {
+fn logarithm(x: &Number, base: &Number) -> CalcResult<Number> {
     let logarithm = x.ln()?.over(&base.ln()?)?;
     let nearest = Number::from(logarithm.estimate()?.value.round() as i64);
     let is_exact = matches!(x, Exact(_)) && base.power(&nearest).as_ref() == Ok(x);
     Ok(if is_exact { nearest } else { logarithm })
 }
 
-fn round(x: &Number, places: &Number) -> Outcome<Number> {
+fn round(x: &Number, places: &Number) -> CalcResult<Number> {
     if whole(places)?.abs() > 99.into() {
         return Err("round takes at most 99 decimal places".into());
     }
@@ -145,7 +144,7 @@ fn round(x: &Number, places: &Number) -> Outcome<Number> {
     Ok(if x.is_negative() { size.negated() } else { size })
 }
 
-fn gcd(a: &Number, b: &Number) -> Outcome<Number> {
+fn gcd(a: &Number, b: &Number) -> CalcResult<Number> {
     let (mut a, mut b) = (whole(a)?.abs(), whole(b)?.abs());
     while !b.is_zero() {
         (b, a) = (a % &b, b);
@@ -153,7 +152,7 @@ fn gcd(a: &Number, b: &Number) -> Outcome<Number> {
     Ok(a.into())
 }
 
-fn modular_power(base: &BigInt, exponent: &BigInt, modulus: &BigInt) -> Outcome<Number> {
+fn modular_power(base: &BigInt, exponent: &BigInt, modulus: &BigInt) -> CalcResult<Number> {
     if modulus.is_zero() || modulus.bits().max(exponent.bits()) > 4096 {
         return Err("pow(x, y, m) needs an m above 0, and at most 4,096 bits in y and m".into());
     }
@@ -167,7 +166,7 @@ enum Order {
 }
 
 /// The ways to pick `k` of `n` things.
-fn selections(n: &BigInt, k: &BigInt, order: Order) -> Outcome<Number> {
+fn selections(n: &BigInt, k: &BigInt, order: Order) -> CalcResult<Number> {
     if k > n {
         return Ok(0.into());
     }
@@ -185,10 +184,10 @@ fn selections(n: &BigInt, k: &BigInt, order: Order) -> Outcome<Number> {
     Ok(ways.into())
 }
 
-fn whole(x: &Number) -> Outcome<&BigInt> {
+fn whole(x: &Number) -> CalcResult<&BigInt> {
     x.integer().ok_or_else(|| "a whole number is needed here".into())
 }
 
-fn natural(x: &Number) -> Outcome<&BigInt> {
+fn natural(x: &Number) -> CalcResult<&BigInt> {
     x.integer().filter(|n| !n.is_negative()).ok_or_else(|| "a whole number from 0 up is needed here".into())
 }

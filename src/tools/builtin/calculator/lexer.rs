@@ -5,7 +5,7 @@ use num_bigint::BigInt;
 use num_rational::BigRational;
 
 use super::{
-    MAX_DEPTH, Outcome,
+    CalcResult, MAX_DEPTH,
     commas::Bracket,
     dates,
     number::Number,
@@ -31,7 +31,7 @@ const SIGNS: &[(&str, &str)] = &[
 const SUPERSCRIPTS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹";
 const TIME_HELP: &str = "times of day are not understood: write `10:30` as `(10 h + 30 min)`, and a ratio with `/`";
 
-pub fn tokens(expression: &str) -> Outcome<Vec<Token<'_>>> {
+pub fn tokens(expression: &str) -> CalcResult<Vec<Token<'_>>> {
     if CURRENCIES.iter().filter(|sign| expression.contains(**sign)).count() > 1 {
         return Err("the calculator knows no exchange rates: use one currency".into());
     }
@@ -49,7 +49,7 @@ struct Lexer<'a> {
 }
 
 impl<'a> Lexer<'a> {
-    fn step(&mut self) -> Outcome<bool> {
+    fn step(&mut self) -> CalcResult<bool> {
         let skipped = self.take_while(|c| c.is_whitespace() || CURRENCIES.contains(&c));
         let Some(first) = self.rest.chars().next() else { return Ok(false) };
         let token = if let Some((date, rest)) = dates::split_off(self.rest) {
@@ -78,7 +78,7 @@ impl<'a> Lexer<'a> {
         Ok(true)
     }
 
-    fn track_brackets(&mut self, sign: &str) -> Outcome<()> {
+    fn track_brackets(&mut self, sign: &str) -> CalcResult<()> {
         match (sign, self.tokens.last(), self.brackets.last_mut()) {
             ("(", Some(Token::Word(name)), _) => self.brackets.push(Bracket::after_word(name, self.rest)),
             ("(", Some(Token::Sign("(")), Some(outer)) => {
@@ -94,7 +94,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Refuses a number that has just been read if, with what is around it, it more likely is something else.
-    fn refuse_look_alikes(&self, number: &Number, spaced: bool) -> Outcome<()> {
+    fn refuse_look_alikes(&self, number: &Number, spaced: bool) -> CalcResult<()> {
         let next = self.rest.trim_start();
         let word = next.split(|c: char| !c.is_alphabetic()).next().unwrap_or(next);
         // `pm` is also the picometre.
@@ -114,7 +114,7 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    fn scaled(&mut self, number: Number, is_price: bool) -> Outcome<Number> {
+    fn scaled(&mut self, number: Number, is_price: bool) -> CalcResult<Number> {
         let Some((power, rest)) = scales::split_off(self.rest, is_price, self.has_money)? else { return Ok(number) };
         self.rest = rest;
         number.times_ten_to(power)
@@ -136,7 +136,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn percent_or_modulo(&self, spaced: bool) -> Outcome<Token<'a>> {
+    fn percent_or_modulo(&self, spaced: bool) -> CalcResult<Token<'a>> {
         let next = self.rest.trim_start();
         let is_modulo = match next.strip_prefix('-') {
             Some(operand) if operand.starts_with(' ') => false,
@@ -153,14 +153,14 @@ impl<'a> Lexer<'a> {
         Ok(Token::Sign(if is_modulo { "mod" } else { "%" }))
     }
 
-    fn superscript(&mut self) -> Outcome<Number> {
+    fn superscript(&mut self) -> CalcResult<Number> {
         let sign = if self.skip("⁻") { "-" } else { "" };
         let raised = self.take_while(|c| SUPERSCRIPTS.contains(c));
         let digits = raised.chars().filter_map(|c| SUPERSCRIPTS.chars().position(|digit| digit == c));
         integer(&digits.fold(sign.to_owned(), |text, digit| text + &digit.to_string()), 10).map(Number::from)
     }
 
-    fn number(&mut self) -> Outcome<Number> {
+    fn number(&mut self) -> CalcResult<Number> {
         for (prefix, radix) in [("0x", 16), ("0o", 8), ("0b", 2)] {
             if self.skip(prefix) {
                 return integer(self.take_while(|c| c.is_ascii_alphanumeric() || c == '_'), radix).map(Number::from);
@@ -234,6 +234,6 @@ fn is_below(number: &Number, limit: i64) -> bool {
     number.minus(&limit.into()).is_ok_and(|difference| difference.is_negative())
 }
 
-fn integer(digits: &str, radix: u32) -> Outcome<BigInt> {
+fn integer(digits: &str, radix: u32) -> CalcResult<BigInt> {
     BigInt::parse_bytes(digits.as_bytes(), radix).ok_or_else(|| "a number is malformed".into())
 }

@@ -26,7 +26,7 @@ const MAX_CHARS: usize = 12_000;
 const MAX_DEPTH: usize = 64;
 
 /// An error is a sentence for the model.
-type Outcome<T> = Result<T, String>;
+type CalcResult<T> = Result<T, String>;
 
 pub struct Calculator;
 
@@ -69,7 +69,7 @@ fn too_deep() -> String {
     format!("the expression is nested more than {MAX_DEPTH} deep")
 }
 
-fn evaluate(expression: &str) -> Outcome<Output> {
+fn evaluate(expression: &str) -> CalcResult<Output> {
     if expression.chars().count() > MAX_CHARS {
         return Err(format!("the expression is longer than {MAX_CHARS} characters: split it up"));
     }

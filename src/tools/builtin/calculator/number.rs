@@ -4,7 +4,7 @@ use num_bigint::BigInt;
 use num_rational::BigRational;
 use num_traits::{One, Signed, ToPrimitive, Zero};
 
-use super::Outcome;
+use super::CalcResult;
 
 /// About 10,000 digits. It bounds the time of every single operation.
 pub const MAX_BITS: u64 = 33_300;
@@ -32,7 +32,7 @@ pub struct Estimate {
 
 impl Estimate {
     /// Adds the rounding of the operation that gave `value` to the `error` that its inputs cause.
-    pub fn rounded(value: f64, error: f64) -> Outcome<Self> {
+    pub fn rounded(value: f64, error: f64) -> CalcResult<Self> {
         if value.is_nan() {
             Err("the result is not a real number".into())
         } else if value.is_infinite() {
@@ -45,7 +45,7 @@ impl Estimate {
     }
 
     /// Applies a function that is monotonic around the value.
-    pub fn map(self, function: impl Fn(f64) -> f64) -> Outcome<Self> {
+    pub fn map(self, function: impl Fn(f64) -> f64) -> CalcResult<Self> {
         let value = function(self.value);
         let [below, above] = [-self.error, self.error].map(|off| (function(self.value + off) - value).abs());
         Self::rounded(value, if below.is_nan() || above.is_nan() { f64::NAN } else { below.max(above) })
@@ -53,7 +53,7 @@ impl Estimate {
 }
 
 impl Number {
-    pub fn estimate(&self) -> Outcome<Estimate> {
+    pub fn estimate(&self) -> CalcResult<Estimate> {
         let float = |ratio: &BigRational| ratio.to_f64().unwrap_or(f64::INFINITY);
         match self {
             Exact(ratio) if ratio.is_integer() && ratio.numer().bits() <= 53 => {
@@ -95,7 +95,7 @@ impl Number {
         if self.is_negative() { self.negated() } else { self.clone() }
     }
 
-    pub fn plus(&self, other: &Self) -> Outcome<Self> {
+    pub fn plus(&self, other: &Self) -> CalcResult<Self> {
         // Fractions are reduced after every operation, which is slow and which integers don't need.
         if let (Some(a), Some(b)) = (self.integer(), other.integer()) {
             return Self::from(a + b).bounded();
@@ -110,11 +110,11 @@ impl Number {
         }
     }
 
-    pub fn minus(&self, other: &Self) -> Outcome<Self> {
+    pub fn minus(&self, other: &Self) -> CalcResult<Self> {
         self.plus(&other.negated())
     }
 
-    pub fn times(&self, other: &Self) -> Outcome<Self> {
+    pub fn times(&self, other: &Self) -> CalcResult<Self> {
         if let (Some(a), Some(b)) = (self.integer(), other.integer()) {
             return Self::from(a * b).bounded();
         }
@@ -130,11 +130,11 @@ impl Number {
         }
     }
 
-    pub fn times_ten_to(&self, power: i64) -> Outcome<Self> {
+    pub fn times_ten_to(&self, power: i64) -> CalcResult<Self> {
         self.times(&Self::from(10).power(&power.into())?)
     }
 
-    pub fn over(&self, other: &Self) -> Outcome<Self> {
+    pub fn over(&self, other: &Self) -> CalcResult<Self> {
         match (self, other) {
             _ if other.is(0) => Err(BY_ZERO.into()),
             (Exact(a), Exact(b)) | (Pi(a), Pi(b)) => Exact(a / b).bounded(),
@@ -146,7 +146,7 @@ impl Number {
         }
     }
 
-    pub fn floor(&self) -> Outcome<Self> {
+    pub fn floor(&self) -> CalcResult<Self> {
         if let Exact(ratio) = self {
             return Ok(Exact(ratio.floor()));
         }
@@ -157,11 +157,11 @@ impl Number {
     }
 
     /// Takes the divisor's sign, as in Python.
-    pub fn modulo(&self, other: &Self) -> Outcome<Self> {
+    pub fn modulo(&self, other: &Self) -> CalcResult<Self> {
         self.minus(&self.over(other)?.floor()?.times(other)?)
     }
 
-    pub fn power(&self, exponent: &Self) -> Outcome<Self> {
+    pub fn power(&self, exponent: &Self) -> CalcResult<Self> {
         if exponent.is(0) || self.is(1) {
             return Ok(1.into());
         }
@@ -187,7 +187,7 @@ impl Number {
         Ok(Inexact(Estimate { error: by_base.error + by_exponent.error, ..by_base }))
     }
 
-    pub fn ln(&self) -> Outcome<Self> {
+    pub fn ln(&self) -> CalcResult<Self> {
         match self {
             _ if self.is_negative() || self.is(0) => Err("only a positive number has a logarithm".into()),
             _ if self.is(1) => Ok(0.into()),
@@ -207,7 +207,7 @@ impl Number {
         matches!(self, Exact(ratio) if ratio.to_f64().is_some_and(|value| (0.5..1.5).contains(&value)))
     }
 
-    fn bounded(self) -> Outcome<Self> {
+    fn bounded(self) -> CalcResult<Self> {
         match &self {
             Pi(ratio) if ratio.is_zero() => Ok(0.into()),
             Exact(ratio) | Pi(ratio) if bits(ratio) > MAX_BITS => self.estimate().map(Inexact),

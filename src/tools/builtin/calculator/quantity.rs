@@ -3,7 +3,7 @@
 use num_traits::ToPrimitive;
 
 use super::{
-    Outcome,
+    CalcResult,
     number::Number,
     units::{ANGLE, Dimension, HINTS, NONE, Unit},
 };
@@ -34,11 +34,11 @@ impl Quantity {
         !self.units.is_empty()
     }
 
-    pub fn plain(&self) -> Outcome<&Number> {
+    pub fn plain(&self) -> CalcResult<&Number> {
         if self.has_units() { Err(format!("a plain number is needed, not {}", self.label())) } else { Ok(&self.number) }
     }
 
-    pub fn radians(&self) -> Outcome<Number> {
+    pub fn radians(&self) -> CalcResult<Number> {
         if self.dimension() == ANGLE { self.number.times(&self.size()?) } else { self.plain().cloned() }
     }
 
@@ -51,36 +51,39 @@ impl Quantity {
         self.with(self.number.negated())
     }
 
-    pub fn plus(&self, other: &Self) -> Outcome<Self> {
+    pub fn plus(&self, other: &Self) -> CalcResult<Self> {
         self.refuse_offsets(other)?;
         Ok(self.with(self.number.plus(&other.converted(self)?.number)?))
     }
 
-    pub fn modulo(&self, other: &Self) -> Outcome<Self> {
+    pub fn modulo(&self, other: &Self) -> CalcResult<Self> {
         self.refuse_offsets(other)?;
         Ok(self.with(self.number.modulo(&other.converted(self)?.number)?))
     }
 
-    pub fn times(&self, other: &Self) -> Outcome<Self> {
+    pub fn times(&self, other: &Self) -> CalcResult<Self> {
         self.with(self.number.times(&other.number)?).joined(other, 1)
     }
 
-    pub fn over(&self, other: &Self) -> Outcome<Self> {
+    pub fn over(&self, other: &Self) -> CalcResult<Self> {
         self.with(self.number.over(&other.number)?).joined(other, -1)
     }
 
-    pub fn power(&self, exponent: &Number) -> Outcome<Self> {
+    pub fn power(&self, exponent: &Number) -> CalcResult<Self> {
         self.refuse_offsets(self)?;
         let raise = |(unit, power): &(Unit, i32)| {
             let power = exponent.times(&i64::from(*power).into())?.integer().and_then(ToPrimitive::to_i32);
             let power = power.filter(|power| (1..=MAX_UNIT_POWER).contains(&power.unsigned_abs()));
             Ok((unit.clone(), power.ok_or_else(|| format!("{} can't be raised to that power", self.label()))?))
         };
-        Ok(Self { number: self.number.power(exponent)?, units: self.units.iter().map(raise).collect::<Outcome<_>>()? })
+        Ok(Self {
+            number: self.number.power(exponent)?,
+            units: self.units.iter().map(raise).collect::<CalcResult<_>>()?,
+        })
     }
 
     /// The same amount in the units of `target`.
-    pub fn converted(&self, target: &Self) -> Outcome<Self> {
+    pub fn converted(&self, target: &Self) -> CalcResult<Self> {
         if self.units == target.units {
             return Ok(self.clone());
         }
@@ -95,7 +98,7 @@ impl Quantity {
     }
 
     /// As `converted`, but a plain number counts as radians where an angle is asked for.
-    pub fn shown_in(&self, target: &Self) -> Outcome<Self> {
+    pub fn shown_in(&self, target: &Self) -> CalcResult<Self> {
         if !self.has_units() && target.dimension() == ANGLE {
             return Ok(target.with(self.number.over(&target.size()?)?));
         }
@@ -103,7 +106,7 @@ impl Quantity {
     }
 
     /// Turns `kg*m^2/s^2` into `J` and `mph*h` into `m`, but leaves `km/h` and `kW*h`.
-    pub fn simplified(self) -> Outcome<Self> {
+    pub fn simplified(self) -> CalcResult<Self> {
         let dimension = self.dimension();
         let is_base = dimension.iter().map(|power| power.abs()).sum::<i32>() == 1;
         match Unit::standard(dimension) {
@@ -123,7 +126,7 @@ impl Quantity {
     }
 
     /// Takes on the units of `other`, raised to `sign`.
-    fn joined(mut self, other: &Self, sign: i32) -> Outcome<Self> {
+    fn joined(mut self, other: &Self, sign: i32) -> CalcResult<Self> {
         self.refuse_offsets(other)?;
         for (unit, power) in &other.units {
             let power = power * sign;
@@ -146,7 +149,7 @@ impl Quantity {
         std::array::from_fn(|base| self.units.iter().map(|(unit, power)| unit.dimension[base] * power).sum())
     }
 
-    fn size(&self) -> Outcome<Number> {
+    fn size(&self) -> CalcResult<Number> {
         let grow = |size: Number, (unit, power): &(Unit, i32)| size.times(&unit.size.power(&i64::from(*power).into())?);
         self.units.iter().try_fold(1.into(), grow)
     }
@@ -156,7 +159,7 @@ impl Quantity {
     }
 
     /// `20 °C + 5 °C` may mean a temperature or a difference, and the two convert differently.
-    fn refuse_offsets(&self, other: &Self) -> Outcome<()> {
+    fn refuse_offsets(&self, other: &Self) -> CalcResult<()> {
         match self.offset().or(other.offset()) {
             Some(_) => Err("°C and °F can only be converted: calculate in K, or without units".into()),
             None => Ok(()),

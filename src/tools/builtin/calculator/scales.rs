@@ -1,6 +1,6 @@
 //! What multiplies a number: words such as `million`, and letters such as the `K` of `$50K`, which are also units.
 
-use super::{Outcome, units::Unit};
+use super::{CalcResult, units::Unit};
 
 pub const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 
@@ -12,7 +12,7 @@ pub fn of_word(word: &str) -> Option<i64> {
 
 /// If `text`, which follows a number, starts with letters that scale it: their power of ten, and the text after them.
 /// `is_price` says that a currency sign came before the number, and `has_money` that there is one anywhere.
-pub fn split_off(text: &str, is_price: bool, has_money: bool) -> Outcome<Option<(i64, &str)>> {
+pub fn split_off(text: &str, is_price: bool, has_money: bool) -> CalcResult<Option<(i64, &str)>> {
     let is_attached = !text.starts_with(char::is_whitespace);
     let text = text.trim_start();
     let (word, rest) = text.split_at(text.find(|c: char| !c.is_alphabetic()).unwrap_or(text.len()));

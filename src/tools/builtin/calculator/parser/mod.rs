@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use jiff::civil::Date;
 
 use super::{
-    MAX_DEPTH, Outcome, dates, functions,
+    CalcResult, MAX_DEPTH, dates, functions,
     lexer::Token::{self, Sign, Word},
     number::Number,
     quantity::Quantity,
@@ -33,7 +33,7 @@ pub enum Answer {
     Days(Number),
 }
 
-pub fn evaluate(tokens: &[Token]) -> Outcome<Answer> {
+pub fn evaluate(tokens: &[Token]) -> CalcResult<Answer> {
     let mut parser = Parser { all: tokens, rest: tokens, depth: 0, deadline: Instant::now() + MAX_TIME };
     let answer = match tokens {
         [Token::Date(to), Sign("-"), Token::Date(from)] => return Ok(Answer::Days(dates::days_between(*from, *to))),
@@ -54,7 +54,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn whole(&mut self) -> Outcome<Quantity> {
+    fn whole(&mut self) -> CalcResult<Quantity> {
         let value = self.sum()?;
         if self.at_conversion() {
             self.advance();
@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
         Some(if has_units { dates::days(count) } else { count.into() })
     }
 
-    fn sum(&mut self) -> Outcome<Quantity> {
+    fn sum(&mut self) -> CalcResult<Quantity> {
         let (mut total, mut all_percentages) = match self.days_between() {
             Some(days) => (days, false),
             None => self.product()?,
@@ -95,7 +95,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Also says whether it was a lone percentage.
-    fn product(&mut self) -> Outcome<(Quantity, bool)> {
+    fn product(&mut self) -> CalcResult<(Quantity, bool)> {
         let mut value = self.term()?;
         let mut is_percentage = matches!(self.read(), [.., Sign("%")] | [.., Sign("("), _, Sign("%"), Sign(")")]);
         let (mut after_division, mut after_units) = (false, value.has_units());
@@ -135,7 +135,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn term(&mut self) -> Outcome<Quantity> {
+    fn term(&mut self) -> CalcResult<Quantity> {
         let mut value = self.signed()?;
         if let [Word(word), ..] = self.rest
             && let Some(power) = scales::of_word(word)
@@ -153,7 +153,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Every recursion passes through here, so this is where depth and time are limited.
-    fn signed(&mut self) -> Outcome<Quantity> {
+    fn signed(&mut self) -> CalcResult<Quantity> {
         if self.depth == MAX_DEPTH {
             return Err(super::too_deep());
         }
@@ -174,7 +174,7 @@ impl<'a> Parser<'a> {
         Ok(value)
     }
 
-    fn power(&mut self) -> Outcome<Quantity> {
+    fn power(&mut self) -> CalcResult<Quantity> {
         let mut value = self.atom()?;
         if self.skip(&Sign("!")) {
             value = functions::call("factorial", &[value])?;
@@ -185,7 +185,7 @@ impl<'a> Parser<'a> {
         if self.skip(&Sign("^")) { value.power(self.signed()?.plain()?) } else { Ok(value) }
     }
 
-    fn atom(&mut self) -> Outcome<Quantity> {
+    fn atom(&mut self) -> CalcResult<Quantity> {
         match self.rest {
             [Token::Number(number), ..] => {
                 self.advance();
@@ -205,7 +205,7 @@ impl<'a> Parser<'a> {
     }
 
     /// One value in brackets or, if `several`, a list, which may be in a second pair: `max([1, 2])`.
-    fn bracketed(&mut self, several: bool) -> Outcome<Vec<Quantity>> {
+    fn bracketed(&mut self, several: bool) -> CalcResult<Vec<Quantity>> {
         self.advance();
         let doubled = several && self.at_list() && self.skip(&Sign("("));
         let mut values = vec![self.sum()?];

@@ -1,10 +1,10 @@
 //! Reads the units after a number, and those that a result is converted to.
 
-use super::{Outcome, Parser, Quantity, Sign, Unit, Word};
+use super::{CalcResult, Parser, Quantity, Sign, Unit, Word};
 
 impl Parser<'_> {
     /// Units such as `kg m/s^2`. They bind tighter than any operator, so `100 km / 2 h` is a speed.
-    pub(super) fn units(&mut self) -> Outcome<Option<Quantity>> {
+    pub(super) fn units(&mut self) -> CalcResult<Option<Quantity>> {
         let Some(mut units) = self.unit(0)? else { return Ok(None) };
         let mut after_division = false;
         while !self.at_conversion() {
@@ -24,7 +24,7 @@ impl Parser<'_> {
     }
 
     /// The unit that comes after `skipped` tokens, with its power. Nothing is consumed if there is none.
-    fn unit(&mut self, skipped: usize) -> Outcome<Option<Quantity>> {
+    fn unit(&mut self, skipped: usize) -> CalcResult<Option<Quantity>> {
         let (name, length) = match &self.rest[skipped..] {
             [Word(_), Sign("("), ..] => return Ok(None),
             [Word("degrees" | "degree" | "deg" | "°"), Word(scale), ..]
