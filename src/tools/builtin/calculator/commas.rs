@@ -46,7 +46,8 @@ impl<'a> Bracket<'a> {
         // `gcd(12,360)` would have one argument if its comma grouped thousands.
         let is_pair = self.commas == 1 && !self.is("sum") && !self.is("log");
         let is_even_list = arguments.split(',').all(|it| matches!(it.parse(), Ok(100..=999)) && it.len() == 3);
-        let has_two_readings = self.is_doubtful && (has_money || !(is_pair || is_even_list));
+        let is_list = || is_pair || is_even_list || (self.commas > 1 && is_grouping_far_fetched(arguments));
+        let has_two_readings = self.is_doubtful && (has_money || !is_list());
         if self.function.is_some() && (has_two_readings || (self.has_spaced_comma && self.has_tight_comma)) {
             return Err(AMBIGUOUS.into());
         }
@@ -56,6 +57,24 @@ impl<'a> Bracket<'a> {
     fn is(&self, name: &str) -> bool {
         self.function.is_some_and(|function| function.eq_ignore_ascii_case(name))
     }
+}
+
+/// Whether thousands would make the numbers far less alike in size, as with 85 and 90,100 for `85,90,100`.
+fn is_grouping_far_fetched(arguments: &str) -> bool {
+    let numbers = arguments.split(',').map(|it| it.trim_matches(['(', '-', ')']).parse());
+    let Ok(numbers) = numbers.collect::<Result<Vec<f64>, _>>() else { return false };
+    let spread =
+        |all: &[f64]| all.iter().copied().fold(1.0, f64::max) / all.iter().copied().fold(f64::MAX, f64::min).max(1.0);
+    // Numbers of up to two groups, then of up to three.
+    [1e3, 1e6].into_iter().all(|limit| {
+        let mut grouped = numbers.clone();
+        grouped.dedup_by(|next, number| {
+            let joins = *number < limit && number.fract() == 0.0 && (100.0..1e3).contains(next);
+            *number = if joins { *number * 1e3 + *next } else { *number };
+            joins
+        });
+        grouped.len() == 1 || spread(&grouped) > 10.0 * spread(&numbers)
+    })
 }
 
 const AMBIGUOUS: &str = "a comma here is ambiguous: write arguments as in `sum(1200, 3.5)`, with a space after each \

@@ -55,7 +55,10 @@ pub fn refuse_other_spellings(expression: &str) -> CalcResult<()> {
                 if is_in_sum || parts.len() > 3 || a.len() + b.len() == 4 { 2 } else { 1 }
             }
             [a, b, year] | [year, a, b] if year.len() == 4 && is_day_and_month(a, b) => 1,
-            [a, b, year] if year.len() == 2 && is_day_and_month(a, b) => 1 + u32::from(is_in_sum && separator == '/'),
+            [a, b, year] if year.len() == 2 && is_day_and_month(a, b) => {
+                let is_alone = written == expression.trim();
+                1 + u32::from(if separator == '/' { is_in_sum || is_alone } else { is_alone && year >= "20" })
+            }
             [month, year] | [year, month] if separator != '.' && is_year(year) && is_month(month) => {
                 // `2000/12` is a monthly amount.
                 u32::from(separator == '-' || parts[0] == month)
@@ -63,7 +66,14 @@ pub fn refuse_other_spellings(expression: &str) -> CalcResult<()> {
             _ => 0,
         };
     }
-    if possible < 2 { Ok(()) } else { Err(HELP.into()) }
+    let without_years = expression.split_once('-').and_then(|(to, from)| Some(day_score(to)? + day_score(from)?));
+    if possible < 2 && without_years < Some(2) { Ok(()) } else { Err(HELP.into()) }
+}
+
+/// How much more `a/b` looks like a day of the year than a fraction: 0 for `3/4` and `5/16`, and 2 for `12/25`.
+fn day_score(text: &str) -> Option<usize> {
+    let (a, b) = text.trim().split_once('/').filter(|(a, b)| is_day_and_month(a, b))?;
+    Some(if (is_month(a) && is_month(b)) || b == "16" { 0 } else { a.len().min(b.len()) })
 }
 
 /// Whether a word that the calculator does not know shows that a date was meant.

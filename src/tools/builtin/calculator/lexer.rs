@@ -56,7 +56,7 @@ impl<'a> Lexer<'a> {
             self.rest = rest;
             Token::Date(date)
         } else if first.is_ascii_digit() || first == '.' {
-            let number = self.number()?;
+            let number = self.number(skipped.contains('€'))?;
             self.refuse_look_alikes(&number, !skipped.is_empty())?;
             Token::Number(self.scaled(number, skipped.contains(CURRENCIES))?)
         } else if first.is_alphabetic() || first == '°' {
@@ -101,6 +101,11 @@ impl<'a> Lexer<'a> {
         if ["am", "pm"].iter().any(|half| half.eq_ignore_ascii_case(word)) && is_below(number, 13) {
             return Err(TIME_HELP.into());
         }
+        let word = match word {
+            "k" => "thousand",
+            "bn" => "billion",
+            other => other,
+        };
         let is_scaled = scales::of_word(word).is_some() || word == "percent" || self.rest.starts_with('%');
         if let [.., Token::Number(above), Token::Sign("/")] = &self.tokens[..]
             && is_scaled
@@ -138,6 +143,8 @@ impl<'a> Lexer<'a> {
 
     fn percent_or_modulo(&self, spaced: bool) -> CalcResult<Token<'a>> {
         let next = self.rest.trim_start();
+        let may_be_share = next.starts_with(['(', '['])
+            && matches!(self.tokens.last(), Some(Token::Number(number)) if is_below(number, 101));
         let is_modulo = match next.strip_prefix('-') {
             Some(operand) if operand.starts_with(' ') => false,
             Some(_) if spaced => true,
@@ -145,7 +152,7 @@ impl<'a> Lexer<'a> {
             None if ["of ", "x ", "times ", "to "].iter().any(|word| next.starts_with(word)) => false,
             None if !next.starts_with(|c: char| c.is_alphanumeric() || matches!(c, '(' | '[' | '.' | '√')) => false,
             // A remainder is written `17 % 5`, `17%5` or `(a+b)%(c+d)`.
-            None if spaced && next.len() < self.rest.len() => true,
+            None if spaced && next.len() < self.rest.len() && !may_be_share => true,
             None if self.rest.starts_with(|c: char| c.is_ascii_digit()) => true,
             None if self.tokens.last() == Some(&Token::Sign(")")) => true,
             None => return Err("`a% b` is ambiguous: write `a% * b` or `a mod b`".into()),
@@ -160,7 +167,7 @@ impl<'a> Lexer<'a> {
         integer(&digits.fold(sign.to_owned(), |text, digit| text + &digit.to_string()), 10).map(Number::from)
     }
 
-    fn number(&mut self) -> CalcResult<Number> {
+    fn number(&mut self, after_euro_sign: bool) -> CalcResult<Number> {
         for (prefix, radix) in [("0x", 16), ("0o", 8), ("0b", 2)] {
             if self.skip(prefix) {
                 return integer(self.take_while(|c| c.is_ascii_alphanumeric() || c == '_'), radix).map(Number::from);
@@ -171,6 +178,10 @@ impl<'a> Lexer<'a> {
             return Err(self.leading_zero());
         }
         let decimals = if self.skip(".") { self.take_while(|c| c.is_ascii_digit()) } else { "" };
+        let is_euros = after_euro_sign || self.rest.trim_start().starts_with('€');
+        if is_euros && decimals.len() == 3 && matches!(whole.parse(), Ok(1..=999)) {
+            return Err(format!("`€{whole}.{decimals}` is ambiguous: write `{whole}{decimals}`, or leave out the `€`"));
+        }
         let digits = integer(&(whole + decimals), 10)?;
         let number = Number::from(match decimals.len() {
             0 => digits.into(),

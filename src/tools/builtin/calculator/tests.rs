@@ -141,7 +141,7 @@ fn percentages_and_scales_apply_to_what_was_meant() {
     assert_gives(&[
         ("$50K * 12", "600000"), ("$2B / 4", "500000000"), ("£1.5m + £250k", "1750000"), ("$3 bn / $2MM", "1500"),
         ("50K € * 2", "100000"), ("$1.2T / 300 million", "4000"), ("50k * 12", "600000"), ("(1/2) million", "500000"),
-        ("3 million / 2 million", "1.5"), ("17%5", "2"), ("20 % (3+4)", "6"), ("(2+9)%(3+4)", "4"), ("1/3 of 90", "30"),
+        ("3 million / 2 million", "1.5"), ("17%5", "2"), ("200 % (3+4)", "4"), ("(2+9)%(3+4)", "4"), ("1/3 of 90", "30"),
         ("20% times 50", "10"), ("500/5%", "10000"), ("300K to C", "26.85 C"), ("50 K * 2", "100 K"),
         ("5m * 2", "10 m"),
         ("$5 x 3", "15"),
@@ -159,6 +159,21 @@ fn the_case_of_a_unit_counts_where_it_changes_the_size() {
     assert_refuses("no variables", &["70 kg * g"]);
     assert_refuses("write kcal", &["2000 calories to kJ", "2000 CALORIES to kJ", "1 kJ + 5 cals"]);
     assert_refuses("not understood", &["5 MWATTS to W", "5 MBps to Mbps", "5 mPas to Pa", "5 CAL to J"]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_look_alike_is_refused_and_its_plain_neighbour_is_not() {
+    assert_refuses("ambiguous", &[
+        "250 ML to cups", "500 Mg to g", "1 L to Ml", "20 % (150+50)", "1/2k", "3/4 bn", "€1.200 * 12", "1.200 € * 12",
+        "sum(1,200,50)", "sum(500,1,200)", "sum(120,500,98,750)", "sum(12,500,950,13,750)", "sum(1,200)",
+    ]);
+    assert_refuses("YYYY-MM-DD", &["12/25 - 11/14", "25/12 - 4/1", "3/15 - 1/20", "12/25/27", "12-25-27"]);
+    assert_gives(&[
+        ("mean(85,90,100,85)", "90"), ("sum(10,20,100)", "130"), ("sum(120,95,130)", "345"), ("sum(45,120,300)", "465"),
+        ("sum((-2.5),20,100)", "117.5"), ("100/5/2", "10"), ("11/16 - 3/8", "0.3125"), ("7/20 - 1/4", "0.1"),
+        ("€100 * 1.075", "107.5"), ("€0.125 * 8", "1"), ("$3.459 * 10", "34.59"), ("2 megaL to L", "2000000 L"),
+    ]);
 }
 
 #[test]

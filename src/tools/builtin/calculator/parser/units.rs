@@ -35,6 +35,10 @@ impl Parser<'_> {
             [Word(name), ..] => (name, 1),
             _ => return Ok(None),
         };
+        // These are more often a milli with a stray capital than a mega.
+        if let Some(stem @ ("L" | "l" | "g" | "m" | "s" | "Ah" | "mol" | "bar")) = name.strip_prefix('M') {
+            return Err(format!("`{name}` is ambiguous: write `m{stem}` for milli, or `mega{stem}`"));
+        }
         let Some(unit) = Unit::named(name).map(Quantity::from) else { return Ok(None) };
         (0..skipped + length).for_each(|_| self.advance());
         Ok(Some(if self.skip(&Sign("^")) { unit.power(self.signed()?.plain()?)? } else { unit }))
