@@ -27,7 +27,8 @@ const INLINE: &[&str] =
 const RAW_TEXT: &[&str] = &["iframe", "noembed", "noframes", "script", "style", "textarea", "title"];
 #[rustfmt::skip]
 const KEPT_ATTRIBUTES: &[&str] = &[
-    "charset", "class", "colspan", "content", "hidden", "href", "http-equiv", "id", "role", "rowspan", "start", "style",
+    "alt", "aria-label", "charset", "class", "colspan", "content", "hidden", "href", "http-equiv", "id", "role",
+    "rowspan", "start", "style",
 ];
 
 /// Also says whether all of `html` was read. This can take seconds, so call it off the async runtime.

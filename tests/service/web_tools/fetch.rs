@@ -17,6 +17,9 @@ fn site(seen: &Seen) -> Response {
             Html(format!("<meta http-equiv=refresh content='0; url={}'>", parameter(seen, "to"))).into_response()
         }
         "/refresh-header" => ([("refresh", "1; url=/story")], Html("Wait")).into_response(),
+        "/order" => ([("refresh", format!("10; url={}", parameter(seen, "to")))], Html("Code 9931")).into_response(),
+        "/hours" => Html("<noscript><meta http-equiv=refresh content='0;url=/story'></noscript>9 to 5").into_response(),
+        "/untyped" => Response::new(r#"{"a": "<b>1</b> <y"}"#.into()),
         "/members" if seen.header("cookie") == Some("visit=1") => Html("Welcome").into_response(),
         "/members" => Redirect::to("/door").into_response(),
         "/door" => ([("set-cookie", "visit=1; Path=/members; HttpOnly")], Redirect::to("/members")).into_response(),
@@ -138,6 +141,19 @@ async fn a_refresh_is_followed_and_checked_like_a_redirect() {
     }
     open(&harness, format!("{}/refresh?to={}", mock.url, unlisted.url)).await.says("error", "not a public address");
     assert_eq!(unlisted.seen().len(), 0);
+}
+
+#[tokio::test]
+async fn the_text_of_a_page_that_refreshes_or_has_no_type_is_kept() {
+    let (mock, harness) = started().await;
+    for (path, status, text) in [
+        ("order?to=/story", "ok", "Code 9931"),
+        ("order?to=/missing", "error", "Code 9931"),
+        ("hours", "ok", "9 to 5"),
+        ("untyped", "ok", r#"{"a": "<b>1</b> <y"}"#),
+    ] {
+        open(&harness, format!("{}/{path}", mock.url)).await.says(status, text);
+    }
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ use self::{address::AddressGuard, page::WebPage};
 use super::off_runtime;
 use crate::{
     config::Config,
-    domain::headline,
+    domain::{headline, shorten},
     net::HttpClient,
     tools::{
         About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError,
@@ -59,7 +59,11 @@ impl Tool for FetchUrl {
                         opened. Copy one exactly, or search for the page.";
             ToolError::Rejected(rule.into())
         })?;
-        let (url, page) = self.follow(known, cx.deadline).await?;
+        let mut passed = String::new();
+        let followed = self.follow(known, cx.deadline, &mut passed).await;
+        let with_passed = |error| if passed.is_empty() { error } else { ToolError::Failed(format!("{passed}{error}")) };
+        let (url, mut page) = followed.map_err(with_passed)?;
+        page.text.insert_str(0, &passed);
         off_runtime(move || show(&page, &url, part.unwrap_or(1).max(1))).await?
     }
 }
@@ -70,7 +74,8 @@ impl FetchUrl {
     }
 
     /// Redirects and refreshes are followed here, not by the client, so that each one passes the guard.
-    async fn follow(&self, mut url: Url, deadline: Instant) -> Result<(Url, WebPage), ToolError> {
+    /// A page that refreshes may say something first, such as a confirmation: its text is added to `passed`.
+    async fn follow(&self, mut url: Url, deadline: Instant, passed: &mut String) -> Result<(Url, WebPage), ToolError> {
         let failed = |problem: &str| ToolError::Failed(format!("The page could not be fetched ({problem})."));
         // Cookies last for one call, so that no user's visit shapes another's.
         let cookies = Jar::default();
@@ -85,6 +90,10 @@ impl FetchUrl {
                 let page = off_runtime(move || read(&reply, &from)).await??;
                 if page.moved_to.is_none() {
                     return Ok((url, page));
+                }
+                if !page.text.is_empty() {
+                    *passed += &shorten(&page.text, page::MAX_NOTICE_BYTES);
+                    *passed += "\n\n[That page sent the reader on to the next.]\n\n";
                 }
                 page.moved_to
             } else {
@@ -102,8 +111,9 @@ fn read(reply: &HttpReply, url: &Url) -> Result<WebPage, ToolError> {
     let body = &reply.body;
     let not_text = || ToolError::Failed(format!("Only text can be read, and this is {}.", body.describe()));
     let text = body.text().ok_or_else(not_text)?;
-    let page = match &*body.media_type {
-        "" | "text/html" | "application/xhtml+xml" => {
+    let is_untyped_html = body.media_type.is_empty() && text.trim_start().starts_with('<');
+    let page = match if is_untyped_html { "text/html" } else { &body.media_type } {
+        "text/html" | "application/xhtml+xml" => {
             WebPage::convert(&body.bytes, body.charset, reply.header(header::REFRESH), url)
         }
         _ => WebPage { text, whole: true, ..WebPage::default() },

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use dom_query::{Document, NodeData, NodeRef};
 
+use super::notation;
 use crate::tools::builtin::html::MAX_DEPTH;
 
 /// A shorter `<main>` is a shell, with the content elsewhere.
@@ -16,13 +17,17 @@ const MAX_INDENTS: usize = 8;
 
 const MAIN: &str = "main, [role=main]";
 const CLUTTER: &str = "script, style, title, template, iframe, noembed, noframes, svg, img, \
+    annotation, annotation-xml, .katex-mathml + .katex-html, \
     nav, footer, aside, dialog, button, select, textarea, \
-    [role=navigation], [role=banner], [role=contentinfo], [role=complementary], [role=search], [role=dialog], \
-    .navbar, .sidebar, .footer, .breadcrumbs, .cookie-banner, .advertisement";
-const CURRENCY_SIGNS: [char; 8] = ['$', '€', '£', '¥', '₹', '₩', '₽', '₺'];
+    [role=navigation], [role=banner], [role=contentinfo], [role=complementary], [role=search], [role=dialog]";
+const CLUTTER_CLASSES: &str = ".navbar, .sidebar, .footer, .breadcrumbs, .cookie-banner, .advertisement";
+/// Pictures that stand for a value or a formula.
+const WORD_PICTURES: &str = ":is(td, th, [role=cell], [class*=math], [class*=formula], [class*=equation]) :is(img, svg), \
+    img:is(.tex, [class*=latex], [class*=math], [class*=formula], [class*=equation])";
 
 pub fn readable_html(document: &Document) -> String {
     place_streamed_segments(document);
+    keep_content_that_looks_like_clutter(document);
     let hidden = document.select("[hidden], [style]");
     // The outermost elements are often hidden until a script runs, or carry the classes of the layout.
     // A tab that is not selected is one click away.
@@ -31,15 +36,19 @@ pub fn readable_html(document: &Document) -> String {
             node.remove_from_parent();
         }
     }
+    // Such a class on an element that holds nearly all the text names the page's layout.
+    let total = document.root().normalized_char_count();
+    let classed = format!(":is({CLUTTER_CLASSES}):not(html, body, {MAIN}, [role=tabpanel], :has({MAIN}))");
+    for node in document.select(&classed).nodes() {
+        let held = node.normalized_char_count();
+        if held < MIN_MAIN_CHARS || held + MIN_MAIN_CHARS <= total {
+            node.remove_from_parent();
+        }
+    }
     for node in document.select("[style*=line-through]:not(td, th, tr)").nodes() {
         node.rename("del");
     }
-    // Styles, not spaces, set one price apart from the next.
-    for node in document.select("x-span, x-b, x-strong, bdi").nodes() {
-        if node.has_only_text() && node.prev_sibling().is_some_and(|it| it.is_element()) && is_price(&node.text()) {
-            node.insert_before(&document.tree.new_text(" "));
-        }
-    }
+    notation::write_out(document);
     let indents = |node: &NodeRef| node.has_name("li") || node.has_name("blockquote");
     for node in document.select("ul, ol, li, blockquote").nodes() {
         if node.ancestors_it(None).filter(indents).count() >= MAX_INDENTS {
@@ -53,16 +62,23 @@ pub fn readable_html(document: &Document) -> String {
     mains.nodes().iter().map(|main| main.html().to_string()).collect()
 }
 
+fn keep_content_that_looks_like_clutter(document: &Document) {
+    document.select(":is(h1, h2, h3, h4, h5, h6, th, dt, [role=heading], [role=columnheader]) button").rename("x-span");
+    document.select(&format!(":is({MAIN}, article) aside, blockquote footer")).rename("div");
+    for node in document.select(WORD_PICTURES).nodes() {
+        let title = || node.children_it(false).find(|child| child.has_name("title")).map(|title| title.text());
+        if let Some(label) = node.attr("alt").or_else(|| node.attr("aria-label")).or_else(title) {
+            node.rename("x-span");
+            node.set_text(format!(" {label} "));
+        }
+    }
+}
+
 fn is_hidden(node: &NodeRef) -> bool {
     let style = node.attr_or("style", "").replace(' ', "").to_ascii_lowercase();
     node.attr("hidden").is_some_and(|until| &*until != "until-found")
         || style.contains("display:none")
         || style.contains("visibility:hidden")
-}
-
-fn is_price(text: &str) -> bool {
-    let amount = text.strip_prefix(CURRENCY_SIGNS).or(text.strip_suffix(CURRENCY_SIGNS));
-    amount.is_some_and(|amount| amount.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// React sends a slow part of a page at its end, as a hidden segment `S:1`. A script then moves it to the placeholder

@@ -2,6 +2,7 @@
 
 mod content;
 mod markdown;
+mod notation;
 mod table;
 
 use dom_query::Document;
@@ -15,7 +16,7 @@ use crate::{
 
 const MAX_TEXT_BYTES: usize = 2 << 20;
 /// A page with more text than this is not just a notice that it has moved.
-const MAX_NOTICE_BYTES: usize = 1_000;
+pub const MAX_NOTICE_BYTES: usize = 1_000;
 /// A later refresh is there to end a session or to update the page.
 const MAX_REFRESH_SECS: f64 = 30.0;
 

@@ -61,6 +61,42 @@ fn prices_stay_apart_and_an_old_one_is_struck() {
     assert_eq!(page("<span>$80</span><span>$60</span> <span>$</span><span>5</span>").text, "$80 $60 $5");
 }
 
+#[track_caller]
+fn assert_reads(cases: &[(&str, &str)]) {
+    let (read, expected): (Vec<_>, Vec<_>) = cases.iter().map(|(html, text)| (page(html).text, *text)).unzip();
+    assert_eq!(read, expected);
+}
+
+#[test]
+fn content_in_the_markup_of_clutter_is_kept() {
+    let words = "word ".repeat(30);
+    assert_reads(&[
+        ("<h3><button>Returns?</button></h3>No.<button>Share</button>", "### Returns?\n\nNo."),
+        (
+            "<table><tr><th><button>SSO</button><td><img alt=No><td><svg><title>Yes</title></svg></table>",
+            "| SSO | No | Yes |\n|---|---|---|",
+        ),
+        ("<main>Run it.<aside>It erases data.</aside></main><aside>Ads</aside>", "Run it.\n\nIt erases data."),
+        (&format!("<div class='layout sidebar'><p class=navbar>Menu<p>{words}</div>"), words.trim()),
+        (&format!("<div class=sidebar>{words}</div><div class=sidebar><main>{words}</main></div>"), words.trim()),
+        (&format!("<div class=sidebar>{words}</div>{words}"), words.trim()),
+        ("So <span class=mwe-math-element><img alt='E=mc^2'></span> holds<img alt=Logo>", "So E=mc^2 holds"),
+    ]);
+}
+
+#[test]
+fn numbers_keep_their_values() {
+    assert_reads(&[
+        ("<span>CHF 80</span><span>CHF 60</span>", "CHF 80 CHF 60"),
+        ("<span role=cell>12</span><span role=cell>34</span><span role=cell>-5</span>", "12 34 -5"),
+        ("<b>Qty</b><span>2</span><span>%</span> <code><span>1</span><span>u8</span></code>", "Qty 2% `1u8`"),
+        ("2<sup>n+1</sup> 10<sup>-3</sup> 101<sub>2</sub> H<sub>2</sub>O", "2^(n+1) 10^-3 101_2 H2O"),
+        ("1<span><sup>1</sup>⁄<sub>2</sub></span>", "1 1⁄2"),
+        ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac><msup><mi>r</mi><mn>2</mn></msup></math>", "(1/2)r^2"),
+        ("<math><mfrac><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow><msqrt><mn>2</mn></msqrt></mfrac>", "((a+1)/√(2))"),
+    ]);
+}
+
 #[test]
 fn a_cell_stays_under_its_heading() {
     let table = "<table><caption>Trains</caption><thead><tr><th rowspan=2>Line<th colspan=2>Departs<tr><th>Sat<th>Sun\
