@@ -14,6 +14,14 @@ pub fn prepare(keywords: &mut Keywords, lenient: bool) {
     if let Some(Value::String(pattern)) = keywords.get_mut("pattern") {
         *pattern = ["\\w-", "\\d-", "\\s-"].iter().fold(pattern.clone(), |it, class| escape_dash(&it, class));
     }
+    // Alternatives that only an unchecked keyword, such as `format`, tells apart would all match.
+    if lenient && let Some(alternatives) = keywords.shift_remove("oneOf") {
+        keywords.entry("anyOf").or_insert(alternatives);
+    }
+    // Only some engines know classes such as `[:alpha:]`.
+    if lenient && keywords.get("pattern").and_then(Value::as_str).is_some_and(|it| it.contains(":]")) {
+        keywords.shift_remove("pattern");
+    }
     // Which names these patterns cover depends on the engine, and so does which names are left over.
     if lenient && keywords.shift_remove("patternProperties").is_some() {
         keywords.retain(|keyword, _| keyword != "additionalProperties" && keyword != "unevaluatedProperties");

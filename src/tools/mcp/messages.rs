@@ -28,6 +28,7 @@ pub fn repair_lines(output: impl AsyncRead + Send + Unpin + 'static) -> impl Asy
 
 pub fn repair(message: &[u8]) -> String {
     let text = String::from_utf8_lossy(&replace_lone_surrogates(message)).trim_start_matches('\u{feff}').to_owned();
+    let text = if text.contains("NaN") || text.contains("Infinity") { quote_non_finite(&text) } else { text };
     let Ok(Value::Object(mut message)) = serde_json::from_str(&text) else { return text };
     if message.get("error").is_none_or(Value::is_null) && message.contains_key("result") {
         message.remove("error");
@@ -38,9 +39,28 @@ pub fn repair(message: &[u8]) -> String {
     Value::Object(message).to_string()
 }
 
+/// Python writes `NaN` and `Infinity`, which JSON lacks.
+fn quote_non_finite(json: &str) -> String {
+    let mut in_string = false;
+    let quote = |piece: &str| {
+        let words = [("NaN", r#""NaN""#), ("-Infinity", r#""-inf""#), ("Infinity", r#""inf""#)];
+        let quoted = words.iter().filter(|_| !in_string).fold(piece.to_owned(), |it, (from, to)| it.replace(from, to));
+        in_string ^= piece.bytes().rev().skip(1).take_while(|byte| *byte == b'\\').count() % 2 == 0;
+        quoted
+    };
+    json.split_inclusive('"').map(quote).collect()
+}
+
 fn repair_result(mut result: Value, message: &str) -> Value {
     let Some(fields) = result.as_object_mut() else { return json!({}) };
-    if let Some(Value::Array(tools)) = fields.get_mut("tools") {
+    if let Some(data) = fields.remove("toolResult") {
+        fields.entry("structuredContent").or_insert(data);
+    }
+    if fields.contains_key("protocolVersion") {
+        // `rmcp` requires both, and Errand reads nothing of `serverInfo`.
+        fields.insert("serverInfo".into(), json!({"name": "", "version": ""}));
+        fields.entry("capabilities").or_insert(json!({}));
+    } else if let Some(Value::Array(tools)) = fields.get_mut("tools") {
         *tools = tools.iter().filter_map(tool).collect();
         fields.retain(|key, value| key != "nextCursor" || value.is_string());
     } else if ["content", "structuredContent", "isError"].iter().any(|key| fields.contains_key(*key))
@@ -120,7 +140,7 @@ fn repeats(data: &Value, texts: &[&str]) -> bool {
 fn exact_data(message: &str) -> Option<String> {
     #[derive(Deserialize)]
     struct Enclosing<'a> {
-        #[serde(borrow, alias = "structuredContent")]
+        #[serde(borrow, alias = "structuredContent", alias = "toolResult")]
         result: &'a RawValue,
     }
     let inside = |json| serde_json::from_str::<Enclosing>(json).ok().map(|enclosing| enclosing.result.get());

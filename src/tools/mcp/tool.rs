@@ -12,8 +12,8 @@ use serde_json::{Map, Value, json};
 
 use super::server::McpServer;
 use crate::{
-    domain::shorten,
-    tools::{About, Output, Tool, ToolContext, ToolError, media::Media},
+    domain::{fair_share, shorten},
+    tools::{About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError, media::Media},
 };
 
 const MAX_DESCRIPTION_BYTES: usize = 2_000;
@@ -70,7 +70,7 @@ impl Tool for McpTool {
                 _ => {
                     tracing::warn!(server, error = self.server.transport.describe(&error), "an MCP call got no answer");
                     self.server.replace(&session);
-                    return Err(ToolError::OutcomeUnknown(format!("the MCP server {server} gave no clear answer")));
+                    return Err(ToolError::OutcomeUnknown(format!("The MCP server {server} gave no clear answer.")));
                 }
             }
         }
@@ -113,6 +113,14 @@ fn output(result: CallToolResult) -> Result<Output, ToolError> {
             }
             _ => {}
         }
+    }
+    // Structured content comes last, and a long text must not crowd it out. The rest is room for two notes of a cut.
+    if let [earlier @ .., last] = &texts[..]
+        && !earlier.is_empty()
+    {
+        let parts = [&earlier.join("\n"), last];
+        let share = fair_share(parts.map(String::len), MAX_OUTPUT_BYTES - 100);
+        texts = parts.map(|part| shorten(part, share).into_owned()).into();
     }
     let text = texts.join("\n");
     match (result.is_error == Some(true), text.is_empty()) {

@@ -16,6 +16,7 @@ fn remote(seen: &Seen) -> Response {
         ("/mcp", _) => return Redirect::temporary("/mcp/").into_response(),
         ("/old", _) => return (StatusCode::MOVED_PERMANENTLY, [("location", "/mcp")]).into_response(),
         (_, None) => return StatusCode::METHOD_NOT_ALLOWED.into_response(),
+        ("/events", Some("initialize")) => r#"{"protocolVersion": "2025-06-18", "capabilities": {}}"#,
         (_, Some("initialize")) => {
             r#"{"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "t", "version": "1"}}"#
         }
@@ -56,6 +57,8 @@ async fn the_sound_parts_of_a_result_are_used_on_every_transport() {
         (&with("Hello", json!({"result": "Hello"})), "Hello"),
         (r#"{"structuredContent": {"id": 25000000000000000001}}"#, r#"{"id": 25000000000000000001}"#),
         (r#"{"content": null, "structuredContent": {"id": 7}}"#, r#"{"id":7}"#),
+        (r#"{"toolResult": {"id": 7}}"#, r#"{"id":7}"#),
+        (r#"{"content": "\"NaN\\", "structuredContent": [NaN, -Infinity]}"#, "\"NaN\\\n[\"NaN\",\"-inf\"]"),
         (r#"{"content": null}"#, "[done; the tool returned nothing]"),
         (r#"{"content": "bare", "isError": null}"#, "bare"),
         (r#"{"content": [{"type": "text", "text": "cut \ud83c, whole \ud83c\udf89"}]}"#, "cut \u{fffd}, whole 🎉"),
@@ -70,6 +73,10 @@ async fn the_sound_parts_of_a_result_are_used_on_every_transport() {
             assert_eq!(errand.use_tool(tool, json!({"text": result})).await.expect("ok"), output, "{tool}");
         }
     }
+    let long = errand.use_tool("json_replay", json!({"text": with(&"word ".repeat(4_000), json!({"id": 7}))})).await;
+    assert!(long.expect("ok").ends_with("more bytes not shown]\n{\"id\":7}"));
+    let broken = errand.use_tool("json_replay", json!({"text": "{"})).await;
+    assert!(broken.expect("interrupted").contains("no clear answer. The outcome"));
 }
 
 async fn listing(model: &Provider, pages: Value) -> Errand {
@@ -98,6 +105,8 @@ async fn a_tool_whose_schema_only_its_server_can_check_is_offered_and_called() {
         ("nested", json!({"$ref": "#/$defs/Name", "$defs": {"Name": {"type": "string"}}})),
         ("draft4", json!({"id": "text", "type": ["string", "number"], "minimum": 0, "exclusiveMinimum": true})),
         ("range", json!({"type": "string", "pattern": r"^[\w-.]+$"})),
+        ("posix", json!({"type": "string", "pattern": "^[[:alpha:]]+$"})),
+        ("formats", json!({"oneOf": [{"type": "string", "format": "date"}, {"type": "string", "format": "email"}]})),
         ("word", json!({"type": "string", "pattern": r"^\w+$"})),
     ];
     let tool = |(name, text): &(&str, Value)| json!({"name": name, "inputSchema": {"properties": {"text": text}}});
