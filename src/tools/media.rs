@@ -16,6 +16,8 @@ pub struct Media {
     pub bytes: Vec<u8>,
     /// Whether `bytes` are only the start of what was sent.
     pub cut: bool,
+    /// Whether `bytes` are still in a content encoding that the client does not know.
+    pub encoded: bool,
 }
 
 impl Media {
@@ -23,14 +25,15 @@ impl Media {
         // The type is read without its parameters, so that a malformed one costs only itself.
         let declared = content_type.split([';', ',']).next().and_then(|essence| essence.trim().parse::<Mime>().ok());
         let media_type = declared.map(|declared| declared.essence_str().to_owned()).unwrap_or_default();
-        Self { media_type, charset: charset_of(content_type), bytes, cut: false }
+        Self { media_type, charset: charset_of(content_type), bytes, cut: false, encoded: false }
     }
 
     /// By the declared charset, or else as UTF-8. `None` if the bytes are not text, whatever their type says.
     pub fn text(&self) -> Option<String> {
         let kind = &*self.media_type;
         let says_text = kind.is_empty() || kind.starts_with("text/") || kind.ends_with("json") || kind.ends_with("xml");
-        if !says_text && ["image/", "audio/", "video/", "application/pdf"].iter().any(|it| kind.starts_with(it)) {
+        let says_binary = ["image/", "audio/", "video/", "application/pdf"].iter().any(|it| kind.starts_with(it));
+        if self.encoded || (says_binary && !says_text) {
             return None;
         }
         let (text, _, had_errors) = self.charset.unwrap_or(UTF_8).decode(&self.bytes);
@@ -45,12 +48,13 @@ impl Media {
     /// Such as `application/pdf, 5120 bytes`.
     pub fn describe(&self) -> String {
         let kind = if self.media_type.is_empty() { "data of no type".into() } else { headline(&self.media_type, 80) };
+        let kind = if self.encoded { kind + " in an unknown Content-Encoding" } else { kind };
         format!("{kind}, {}{} bytes", if self.cut { "more than " } else { "" }, self.bytes.len())
     }
 
     /// Text as it is, a picture as an artifact, and anything else by type and size.
     pub fn into_output(self) -> Output {
-        if PICTURE_TYPES.contains(&&*self.media_type) && !self.cut && !self.bytes.is_empty() {
+        if PICTURE_TYPES.contains(&&*self.media_type) && !self.cut && !self.encoded && !self.bytes.is_empty() {
             let artifacts = vec![Artifact { media_type: self.media_type, bytes: self.bytes }];
             return Output { artifacts, .."[a picture is attached for the user]".to_owned().into() };
         }

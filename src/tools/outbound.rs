@@ -42,7 +42,12 @@ impl HttpReply {
         body.truncate(MAX_BODY_BYTES);
         let headers = std::mem::take(response.headers_mut());
         let content_type = headers.get(header::CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let body = Media { cut, ..Media::new(&content_type.unwrap_or_default(), body) };
+        // The client removes the header once it has decoded the body. Some servers put a charset in it.
+        let is_plain =
+            |name: &[u8]| ["", "identity", "none", "utf-8"].iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()));
+        let encoded =
+            !body.is_empty() && headers.get(header::CONTENT_ENCODING).is_some_and(|it| !is_plain(it.as_bytes()));
+        let body = Media { cut, encoded, ..Media::new(&content_type.unwrap_or_default(), body) };
         Ok(Self { status: response.status(), headers, body })
     }
 

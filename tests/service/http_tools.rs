@@ -92,7 +92,7 @@ async fn a_call_that_may_have_taken_effect_is_interrupted_and_not_repeated() {
     let shop = shop().await;
     let harness = ToolHarness::start(|setup| with_tools(setup, &shop.url)).await;
     for id in ["silent", "broken", "crashed"] {
-        harness.call("refund", json!({"id": id})).await.expect("interrupted");
+        harness.call("refund", json!({"id": id})).await.says("interrupted", ". The outcome is unknown");
     }
     assert_eq!(shop.seen().len(), 3);
     harness.call("order", json!({"id": "crashed"})).await.says("error", "HTTP 502");

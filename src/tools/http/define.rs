@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{CALLER, HttpTool, IDEMPOTENCY_KEY, USER_ID, template::UrlTemplate};
 use crate::{
     config::{ConfigError, ConfigFile, ToolSection},
+    llm::parse::PLAN_TOOL,
     net::HttpClient,
     tools::{About, BUILT_IN, Registry},
 };
@@ -46,7 +47,7 @@ impl ToolTable<'_> {
         if !(1..=64).contains(&name.len()) || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)) {
             return Err(self.mistake(&[], "providers take only names of up to 64 letters, digits, `_` and `-`"));
         }
-        if name == "submit_plan" || BUILT_IN.contains(&name) || registry.all().iter().any(|t| t.about.name == name) {
+        if name == PLAN_TOOL || BUILT_IN.contains(&name) || registry.all().iter().any(|t| t.about.name == name) {
             return Err(self.mistake(&[], "another tool has this name: choose a new one"));
         }
         Ok(())

@@ -90,7 +90,8 @@ impl HttpTool {
         // These redirects are how many servers say that they have done the work.
         let maybe_done = matches!(status, StatusCode::FOUND | StatusCode::SEE_OTHER) && self.method != Method::GET;
         Err(if status.is_server_error() || maybe_done {
-            ToolError::OutcomeUnknown(message)
+            // The engine adds a sentence.
+            ToolError::OutcomeUnknown(if message.ends_with(['.', '!', '?']) { message } else { message + "." })
         } else {
             ToolError::Failed(message)
         })

@@ -9,7 +9,10 @@ use rmcp::model::Tool as ListedTool;
 use sha2::{Digest, Sha256};
 
 use super::{server::McpServer, tool::McpTool};
-use crate::tools::{BUILT_IN, Registered, Registry};
+use crate::{
+    llm::parse::PLAN_TOOL,
+    tools::{BUILT_IN, Registered, Registry},
+};
 
 /// The longest name that every provider takes.
 const MAX_NAME_CHARS: usize = 64;
@@ -31,7 +34,7 @@ struct Offer {
 impl Catalog {
     pub fn new<'a>(registry: &Registry, servers: impl Iterator<Item = &'a String>) -> Self {
         let mut reserved: HashSet<_> = registry.all().iter().map(|tool| tool.about.name.clone()).collect();
-        reserved.extend(BUILT_IN.iter().chain(&["submit_plan"]).map(|name| name.to_string()));
+        reserved.extend(BUILT_IN.iter().chain(&[PLAN_TOOL]).map(|name| name.to_string()));
         Self { registry: registry.clone(), reserved, servers: servers.cloned().collect(), listed: Mutex::default() }
     }
 

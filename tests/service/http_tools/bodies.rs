@@ -78,6 +78,13 @@ async fn a_picture_becomes_an_artifact_and_other_bytes_are_only_named() {
 }
 
 #[tokio::test]
+async fn a_body_that_was_not_decoded_is_not_shown() {
+    let (_, called) = receive([("text/plain", "compress", "x1".into()), ("text/plain", "UTF-8", "x1".into())]).await;
+    called[0].says("ok", "unknown Content-Encoding, 2 bytes: not text");
+    assert_eq!(called[1].expect("ok"), "x1");
+}
+
+#[tokio::test]
 async fn a_tool_asks_for_compression_and_a_provider_s_stream_does_not() {
     let (shop, model) = (shop().await, Mock::saying("").await);
     ToolHarness::start(|setup| with_tools(setup, &shop.url)).await.call("order", json!({"id": "1"})).await;
