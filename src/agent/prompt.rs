@@ -73,6 +73,7 @@ impl Writer<'_> {
             format: self.output_format().filter(|_| tools.is_empty()),
             tools,
             must_call: must_call(context, state),
+            output_schema: context.request.output_schema.clone(),
             ..prompt
         }
     }

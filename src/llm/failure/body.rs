@@ -14,6 +14,8 @@ pub struct ErrorBody {
     pub codes: String,
     pub wait: Option<Duration>,
     sentences: Vec<String>,
+    /// The strings under keys that are not known.
+    other_texts: Vec<String>,
 }
 
 impl ErrorBody {
@@ -24,7 +26,15 @@ impl ErrorBody {
     }
 
     pub fn message(&self) -> String {
-        if self.sentences.is_empty() { self.codes.clone() } else { self.sentences.join(": ") }
+        let has_prose = |texts: &[String]| texts.iter().any(|text| text.contains(' '));
+        let mut parts = self.sentences.clone();
+        if !has_prose(&parts) {
+            parts.extend_from_slice(&self.other_texts);
+        }
+        if self.sentences.is_empty() && !self.codes.is_empty() && !has_prose(&parts) {
+            parts.push(self.codes.clone());
+        }
+        parts.join(": ")
     }
 
     /// Gateways put their upstream's JSON inside a string, and proxies answer with a page.
@@ -59,6 +69,7 @@ impl ErrorBody {
                 let time = millis.parse().ok().map(Duration::from_millis);
                 self.wait = time.and_then(|time| until(SystemTime::UNIX_EPOCH.checked_add(time)?));
             }
+            (_, Value::String(text)) if !text.is_empty() => self.other_texts.push(text.clone()),
             _ => {}
         }
     }

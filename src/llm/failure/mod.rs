@@ -26,6 +26,8 @@ pub struct Failure {
     pub wait: Option<Duration>,
     /// One line for the operator, in the provider's words where it gave any.
     pub reason: String,
+    /// The remedy rests on words that the request holds too.
+    pub may_be_quoted: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -61,7 +63,8 @@ pub enum Adjustment {
     SimplifySchema,
     LimitTools(Option<usize>),
     LowerOutputLimit(Option<usize>),
-    FitWindow(Option<usize>),
+    /// The window, and the prompt's tokens as the provider counts them.
+    FitWindow(Option<usize>, Option<usize>),
     /// Prompt and output limit together are above what the account may send at once.
     FitAllowance(Option<usize>),
 }
@@ -112,18 +115,30 @@ impl RequestError {
 
     pub fn classify(self, redactor: &Redactor) -> Failure {
         match self {
-            Self::Observed(kind, remedy, what) => {
-                Failure { kind, remedy, status: None, wait: None, reason: redactor.scan(&what).reason() }
-            }
+            Self::Observed(kind, remedy, what) => Failure {
+                kind,
+                remedy,
+                status: None,
+                wait: None,
+                reason: redactor.scan(&what).reason(),
+                may_be_quoted: false,
+            },
             Self::Reported { status, wait, body } => {
                 let body = ErrorBody::read(&body);
                 let message = redactor.scan(&body.message());
-                let (kind, remedy) = rules::classify(status, &body.codes, &message);
+                let own = rules::classify(status, &body.codes, &message, false);
+                let (kind, remedy) = match rules::classify(status, &body.codes, &message, true) {
+                    // A prompt's words never decide a refusal, nor start a cooldown for other callers.
+                    (_, remedy) if remedy == Remedy::Stop || own.1 == Remedy::Stop => own,
+                    (_, Remedy::CoolDown) if message.repeats_a_text => own,
+                    (kind, Remedy::CoolDown) => (kind, own.1),
+                    shared => shared,
+                };
                 let reason = match (message.reason(), status) {
                     (reason, Some(status)) if reason.is_empty() => format!("HTTP {status}, with no message"),
                     (reason, _) => reason,
                 };
-                Failure { kind, remedy, status, wait: wait.or(body.wait), reason }
+                Failure { kind, remedy, status, wait: wait.or(body.wait), reason, may_be_quoted: remedy != own.1 }
             }
         }
     }

@@ -40,6 +40,8 @@ pub struct Redactor<'a> {
 pub struct ScannedMessage {
     text: String,
     pub lower_case: String,
+    /// It holds a whole message of the request.
+    pub repeats_a_text: bool,
     words: Vec<(Range<usize>, WordOrigin)>,
 }
 
@@ -133,7 +135,8 @@ impl<'a> Redactor<'a> {
             }
         };
         let words = places.iter().cloned().zip((0..said.len()).map(source)).collect();
-        ScannedMessage { text, lower_case, words }
+        let repeats_a_text = self.private.iter().any(|sent| sent.len() >= LEAST_KEY_BYTES && text.contains(&**sent));
+        ScannedMessage { text, lower_case, repeats_a_text, words }
     }
 
     /// For each word of a message: the length of a run of the request that it is in, if that is `QUOTE_WORDS` or a
@@ -169,14 +172,15 @@ impl<'a> Redactor<'a> {
 }
 
 impl ScannedMessage {
-    /// Whether the message holds `fragment` somewhere that is not wholly a quotation of the request.
-    pub fn says(&self, fragment: &str) -> bool {
+    /// Whether the message holds `fragment` outside a name and, unless `with_shared`, not wholly in a quotation.
+    pub fn says(&self, fragment: &str, with_shared: bool) -> bool {
         self.lower_case.match_indices(fragment).any(|(start, _)| {
             let first = self.words.partition_point(|(place, _)| place.end <= start);
             let sources = self.words[first..].iter().take_while(|(place, _)| place.start < start + fragment.len());
             let sources: Vec<WordOrigin> = sources.map(|(_, source)| *source).collect();
             // Several names in a row, such as "context length", are the provider's phrase.
-            sources.contains(&WordOrigin::Provider) || (sources.len() != 1 && !sources.contains(&WordOrigin::Hidden))
+            sources.contains(&WordOrigin::Provider)
+                || if sources.contains(&WordOrigin::Hidden) { with_shared } else { sources.len() != 1 }
         })
     }
 

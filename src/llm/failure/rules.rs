@@ -30,7 +30,7 @@ const RULES: &[Rule] = &[
             "reduce the length of the messages", "maximum number of tokens allowed", "maximum prompt length",
             "prompt too long", "prompt is too long", "exceed_context_size", "available context size", "context limit",
             "`inputs` tokens",
-        ], ContextOverflow, Remedy::Adjust(FitWindow(None))),
+        ], ContextOverflow, Remedy::Adjust(FitWindow(None, None))),
     refused(REFUSED, &["tools with reasoning_effort"], StopReasoning),
     // Some chat templates, such as Gemma's, have no place for a tool's result.
     refused(&[400, 404, 422, 500], &[
@@ -96,11 +96,18 @@ const WINDOW_LEADS: &[&str] = &[
     "must be <=",
     " >",
 ];
+const PROMPT_LEADS: &[&str] = &["request has", "given:", "tokens ("];
 const OUTPUT_LEADS: &[&str] = &["can only afford", "at most", "less than or equal to", " >"];
 const TOOLS_LEADS: &[&str] = &["maximum length", "number of items is", "maximum is", "at most"];
 
-/// Codes decide first, then the provider's own wording, then the status.
-pub fn classify(status: Option<u16>, codes: &str, message: &ScannedMessage) -> (FailureKind, Remedy) {
+/// Codes decide first, then the wording, then the status. `with_shared` counts words that the request holds too.
+pub fn classify(
+    status: Option<u16>,
+    codes: &str,
+    message: &ScannedMessage,
+    with_shared: bool,
+) -> (FailureKind, Remedy) {
+    let says = |fragment: &str| message.says(fragment, with_shared);
     let first_rule = |holds: &dyn Fn(&str) -> bool| {
         RULES.iter().find(|Rule(statuses, fragments, _, remedy)| {
             // Without a status to say that the request was at fault, a field's name is only a word.
@@ -108,15 +115,14 @@ pub fn classify(status: Option<u16>, codes: &str, message: &ScannedMessage) -> (
                 && fragments.iter().any(|fragment| holds(fragment))
         })
     };
-    let rule =
-        first_rule(&|fragment| codes.contains(fragment)).or_else(|| first_rule(&|fragment| message.says(fragment)));
+    let rule = first_rule(&|fragment| codes.contains(fragment)).or_else(|| first_rule(&says));
     let (kind, mut remedy) = rule.map_or_else(|| by_status(status), |Rule(_, _, kind, remedy)| (*kind, *remedy));
     let stated = |leads: &[&str]| {
-        let mut own_leads = leads.iter().filter(|lead| message.says(lead));
-        own_leads.find_map(|lead| number_after(&message.lower_case, lead)).map(|number| number as usize)
+        let mut said = leads.iter().filter(|lead| says(lead));
+        said.find_map(|lead| number_after(&message.lower_case, lead)).map(|number| number as usize)
     };
     match &mut remedy {
-        Remedy::Adjust(FitWindow(limit)) => *limit = stated(WINDOW_LEADS),
+        Remedy::Adjust(FitWindow(limit, counted)) => (*limit, *counted) = (stated(WINDOW_LEADS), stated(PROMPT_LEADS)),
         Remedy::Adjust(LowerOutputLimit(limit)) => *limit = stated(OUTPUT_LEADS),
         Remedy::Adjust(FitAllowance(limit)) => *limit = stated(&["limit "]),
         Remedy::Adjust(LimitTools(limit)) => *limit = stated(TOOLS_LEADS),

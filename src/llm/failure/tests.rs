@@ -32,9 +32,9 @@ fn codes_decide_before_wording_and_wording_before_the_status() {
         (400, "a/b is not a valid model ID", ModelNotFound, CoolDown),
         (400, r#"{"code":"tool_use_failed","message":"Incorrect API key"}"#, BadReply, Retry),
         (400, r#"{"code":"content_filter","message":"The prompt is too long and rude"}"#, BadRequest, Stop),
-        (400, "maximum context length is 8,192 tokens.", ContextOverflow, Adjust(FitWindow(Some(8192)))),
-        (400, "prompt is too long: 9000 tokens > 8000 maximum", ContextOverflow, Adjust(FitWindow(Some(8000)))),
-        (400, "exceeds the available context size (512 tokens)", ContextOverflow, Adjust(FitWindow(Some(512)))),
+        (400, "maximum context length is 8,192 tokens.", ContextOverflow, Adjust(FitWindow(Some(8192), None))),
+        (400, "prompt is too long: 9000 tokens > 8000 maximum", ContextOverflow, Adjust(FitWindow(Some(8000), None))),
+        (400, "exceeds the available context size (512 tokens)", ContextOverflow, Adjust(FitWindow(Some(512), None))),
         (400, "string_above_max_length", BadRequest, Next),
         (400, "Your credit balance is too low", Quota, CoolDown),
         (402, "Insufficient credits", Quota, CoolDown),
@@ -73,6 +73,12 @@ fn what_was_sent_never_decides() {
 }
 
 #[test]
+fn shared_wording_gives_the_kind_but_no_cooldown() {
+    let failure = failure(400, "Your credit balance is too low", "Why is it that my credit balance is too low?");
+    assert_eq!((failure.kind, failure.remedy), (Quota, Next));
+}
+
+#[test]
 fn a_reason_keeps_the_providers_words_and_loses_keys_and_quotations() {
     let question = "Please refund order 88213 to Ann Miller,\nwho lives by the old mill. Say open-sesame. 请把钱退给我";
     let upstream = json!({"error": {"message": "No capacity"}}).to_string();
@@ -89,6 +95,10 @@ fn a_reason_keeps_the_providers_words_and_loses_keys_and_quotations() {
         ("<html><title>502 Bad Gateway</title><body>x</body>", "502 Bad Gateway"),
         ("Two\u{1b}[0m\nlines", "Two [0m lines"),
         (&gateway.to_string(), "Upstream failed: No capacity"),
+        (r#"{"Message":"Not for local-Key-of-the-lab"}"#, "Not for […]"),
+        (r#"{"error_msg":"Workspace is disabled"}"#, "Workspace is disabled"),
+        (r#"{"type":"about:blank","title":"Tenant is suspended"}"#, "Tenant is suspended"),
+        (r#"{"error":"invalid_token","error_description":"It expired"}"#, "invalid_token: It expired"),
         ("", "HTTP 400, with no message"),
     ];
     for (body, reason) in cases {

@@ -27,7 +27,10 @@ use scanner::{Scanner, State, Tail};
 use serde_json::Value;
 
 use super::Listener;
-use crate::domain::{RequestedCall, ToolSpec};
+use crate::{
+    domain::{RequestedCall, ToolSpec},
+    schema::Validator,
+};
 
 const EMPTY: &str = "Your reply held no answer. Give the answer now.";
 const BROKEN_CALL: &str = "Your tool call could not be read. Send it again, whole, or give the answer.";
@@ -64,6 +67,8 @@ pub struct Unusable(pub String);
 
 /// Reads one reply as it streams. What `listener` has had since its last reset is a prefix of [`ParsedReply::text`].
 pub struct ReplyParser<'a> {
+    /// JSON that satisfies this is the answer, even if it names a tool.
+    pub output_schema: Option<&'a Value>,
     splitter: ReasoningSplitter,
     scanner: Scanner<'a>,
 }
@@ -72,7 +77,11 @@ impl<'a> ReplyParser<'a> {
     /// Without `tools`, all that is not reasoning is the answer, under either protocol.
     pub fn new(tools: &'a [Arc<ToolSpec>], protocol: Protocol, listener: &'a dyn Listener) -> Self {
         let text_protocol = protocol == Protocol::Text && !tools.is_empty();
-        Self { splitter: ReasoningSplitter::default(), scanner: Scanner::new(tools, text_protocol, listener) }
+        Self {
+            output_schema: None,
+            splitter: ReasoningSplitter::default(),
+            scanner: Scanner::new(tools, text_protocol, listener),
+        }
     }
 
     /// Takes the next piece of the reply's content.
@@ -93,7 +102,7 @@ impl<'a> ReplyParser<'a> {
 
     /// Releases what was held back. `cut_off` says that the output limit ended the reply.
     pub fn finish(mut self, calls: Vec<RawCall>, cut_off: bool) -> Result<ParsedReply, Unusable> {
-        self.splitter.end(cut_off);
+        self.splitter.end(cut_off, !self.scanner.tools.is_empty());
         self.push("");
         self.scanner.push("", true);
         let tools = self.scanner.tools;
@@ -128,9 +137,11 @@ impl<'a> ReplyParser<'a> {
         let scanner = &mut self.scanner;
         let (tail, tools) = (scanner.tail().to_owned(), scanner.tools);
         let has_effects = |call: &RequestedCall| find_tool(&call.tool, tools).is_some_and(|tool| tool.has_effects);
+        let is_output = || Some(Validator::new(self.output_schema?).ok()?.accepts(&json(&tail)?));
         match scanner.state {
             State::Opening | State::Prose | State::Answer => {}
             State::Held(Tail::Whole) => match leaked::whole(&tail, tools) {
+                Some(_) if is_output() == Some(true) => scanner.show(&tail),
                 // A model that has native calls, and writes one out instead, may have been asked only to show it.
                 Some(calls) if scanner.text_protocol || !calls.iter().any(has_effects) => {
                     return Ok(refuse_last(calls, cut_off));

@@ -43,6 +43,7 @@ pub struct ReasoningSplitter {
     fences: OpenFences,
     ended: bool,
     cut_off: bool,
+    has_tools: bool,
 }
 
 impl ReasoningSplitter {
@@ -50,8 +51,8 @@ impl ReasoningSplitter {
         self.raw.push_str(piece);
     }
 
-    pub fn end(&mut self, cut_off: bool) {
-        (self.ended, self.cut_off) = (true, cut_off);
+    pub fn end(&mut self, cut_off: bool, has_tools: bool) {
+        (self.ended, self.cut_off, self.has_tools) = (true, cut_off, has_tools);
     }
 
     /// The next segment that the text so far decides.
@@ -100,8 +101,8 @@ impl ReasoningSplitter {
             self.searched = self.raw.floor_char_boundary(len.saturating_sub(tags.1.len())).max(start);
             return None;
         }
-        // A whole reply such as "<thinking> tags help" is a sentence about the tag.
-        if TAGS[2..].contains(&tags) && !self.cut_off && self.raw[start..].starts_with(' ') {
+        // A whole reply such as "<thinking> tags help" is a sentence about the tag. Unfinished reasoning may hold calls.
+        if (!self.has_tools || TAGS[2..].contains(&tags)) && !self.cut_off && self.raw[start..].starts_with(' ') {
             self.state = State::Text;
             return self.next_segment();
         }
@@ -121,7 +122,7 @@ impl ReasoningSplitter {
                 return self.text_until(if may_close && THINK.1.starts_with(line.trim()) { start } else { end });
             } else if may_close && line.trim() == THINK.1 {
                 return if self.sent < start { self.text_until(start) } else { self.reasoning(THINK, 0..start, end) };
-            } else if is_last || ["<think>", "<think ", "</think>"].iter().any(|tag| line.contains(tag)) {
+            } else if is_last || line.contains(THINK.1) || opens_block(line.trim()) {
                 self.state = State::Text;
                 return self.next_segment();
             }
@@ -129,4 +130,9 @@ impl ReasoningSplitter {
             (start, self.searched) = (end + 1, end + 1);
         }
     }
+}
+
+/// In the middle of a line, the tag is only mentioned.
+fn opens_block(line: &str) -> bool {
+    line.starts_with(THINK.0) || line.ends_with(THINK.0) || line.contains("<think ")
 }

@@ -28,6 +28,8 @@ pub struct Prompt {
     pub turn: Vec<Message>,
     /// Asks for JSON of this shape. Never set together with `tools`.
     pub format: Option<Format>,
+    /// Text that satisfies this is the answer, even if it looks like a call.
+    pub output_schema: Option<Arc<Value>>,
     /// The reply should call a tool, where the provider can be told so.
     pub must_call: bool,
     /// `provider` or `provider/model`, to try before the rest of the chain.
@@ -49,6 +51,7 @@ impl Prompt {
             recalled: None,
             turn: vec![Message::User(question.into())],
             format: None,
+            output_schema: None,
             must_call: false,
             prefer: None,
             deadline,

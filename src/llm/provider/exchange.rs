@@ -30,6 +30,7 @@ impl Exchange<'_> {
     /// If a reply arrives whole but is of no use, `complaint` is set to what the model should be told.
     pub async fn run(&self, body: Vec<u8>, complaint: &mut Option<Arc<str>>) -> Result<Reply, RequestError> {
         let mut parser = ReplyParser::new(&self.call.prompt.tools, self.sent.protocol, self.call);
+        parser.output_schema = self.call.prompt.output_schema.as_deref().filter(|_| !self.call.prompt.must_call);
         let ReplyEnd { finish, refusal, calls, echo } = self.read_reply(body, &mut |piece| parser.push(piece)).await?;
 
         if finish == Finish::Refusal {

@@ -90,7 +90,7 @@ impl Provider {
             Err(failure) => self.health.failed(failure),
         }
         // Only an answer proves that an adjustment was the right one.
-        if outcome.is_ok() && options.capabilities != known {
+        if outcome.is_ok() && options.may_be_kept && options.capabilities != known {
             let (provider, capabilities) = (&*self.settings.name, options.capabilities);
             tracing::info!(provider, ?capabilities, "adjusted to a provider");
             tools::warn_of_left_out(provider, call.prompt, &capabilities);
@@ -133,6 +133,7 @@ impl Provider {
                 {
                     log("adjust");
                     adjustments += 1;
+                    options.may_be_kept &= !failure.may_be_quoted;
                 }
                 Remedy::Adjust(_) if kind == FailureKind::Quota => {
                     return Err(Failure { remedy: Remedy::CoolDown, ..failure });

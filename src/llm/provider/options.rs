@@ -26,6 +26,8 @@ pub struct RequestOptions<'a> {
     pub capabilities: Capabilities,
     /// What was wrong with the last reply.
     pub complaint: Option<Arc<str>>,
+    /// False once an adjustment rests on words that the prompt holds too.
+    pub may_be_kept: bool,
     overrides: CallAdjustments,
 }
 
@@ -51,7 +53,7 @@ pub struct Sent {
 
 impl<'a> RequestOptions<'a> {
     pub fn new(model: &'a ModelSettings, capabilities: Capabilities) -> Self {
-        Self { model, capabilities, complaint: None, overrides: CallAdjustments::default() }
+        Self { model, capabilities, complaint: None, may_be_kept: true, overrides: CallAdjustments::default() }
     }
 
     /// The body that asks the model for a reply to `prompt`, fitted to its window.
@@ -78,15 +80,22 @@ impl<'a> RequestOptions<'a> {
         }
         let output_tokens = match window.checked_sub(prompt_tokens) {
             // Some servers refuse a prompt and a limit that exceed the window together, and the estimate may be low.
-            Some(room @ LEAST_ROOM..) => {
+            Some(room @ LEAST_ROOM..) if room >= reserve || capabilities.window_is_certain => {
                 room.saturating_sub(prompt_tokens / 4 + 64).max(reserve.min(room)).min(max_output)
             }
             _ if capabilities.window_is_certain => {
                 let reason = format!("the prompt takes about {prompt_tokens} tokens, and the window is {window}");
                 let kind = FailureKind::ContextOverflow;
-                return Err(Failure { kind, remedy: Remedy::Next, status: None, wait: None, reason });
+                return Err(Failure {
+                    kind,
+                    remedy: Remedy::Next,
+                    status: None,
+                    wait: None,
+                    reason,
+                    may_be_quoted: false,
+                });
             }
-            _ => max_output,
+            _ => reserve.min(max_output),
         };
 
         let stop = if as_text && capabilities.stop { text_protocol::STOP } else { &[] };
@@ -154,9 +163,9 @@ impl<'a> RequestOptions<'a> {
                     limits.find(|it| (1..sent.tools.len()).contains(it)).unwrap_or(capabilities.max_tools);
             }
             Adjustment::LowerOutputLimit(limit) => self.lower_output_limit(limit, sent),
-            Adjustment::FitWindow(window) => self.fit_window(window, prompt, sent),
+            Adjustment::FitWindow(window, counted) => self.fit_window(window, counted, prompt, sent),
             Adjustment::FitAllowance(allowance) => {
-                self.narrow_window(allowance);
+                self.narrow_window(allowance, true);
                 // The larger part gives way, so that one caller's long prompt does not cut everyone's replies short.
                 if sent.output_tokens > sent.prompt_tokens {
                     self.lower_output_limit(None, sent);
@@ -169,22 +178,43 @@ impl<'a> RequestOptions<'a> {
     }
 
     fn lower_output_limit(&mut self, limit: Option<usize>, sent: &Sent) {
-        let lower = limit.filter(|limit| *limit < sent.output_tokens).unwrap_or(sent.output_tokens / 4);
-        if lower >= LEAST_OUTPUT_TOKENS {
-            self.capabilities.max_output = lower;
+        match limit.filter(|limit| *limit < sent.output_tokens) {
+            Some(stated @ LEAST_OUTPUT_TOKENS..) => self.capabilities.max_output = stated,
+            None if sent.output_tokens / 4 >= LEAST_OUTPUT_TOKENS => {
+                self.guess_output_limit(sent.output_tokens / 4, sent)
+            }
+            _ => {}
+        }
+    }
+
+    /// The guess holds for other calls only if the prompt is too short to be the cause.
+    fn guess_output_limit(&mut self, limit: usize, sent: &Sent) {
+        if sent.prompt_tokens < limit {
+            self.capabilities.max_output = limit;
+        } else {
+            self.overrides.max_output = Some(limit);
         }
     }
 
     /// Tries the least harmful change that is left.
-    fn fit_window(&mut self, stated: Option<usize>, prompt: &Prompt, sent: &Sent) {
-        let is_narrower = self.narrow_window(stated);
+    fn fit_window(&mut self, stated: Option<usize>, counted: Option<usize>, prompt: &Prompt, sent: &Sent) {
+        // This provider refuses what does not fit, so the estimate need not.
+        let is_narrower = self.narrow_window(stated, false);
         let window = self.capabilities.window;
+        if let Some(room) = counted.map(|counted| window.saturating_sub(counted))
+            && room < sent.output_tokens.min(window / 4)
+            && (!fit::can_shed(prompt) || self.overrides.max_prompt.is_some())
+        {
+            self.capabilities.window_is_certain = room < LEAST_ROOM;
+            self.overrides.max_output = Some(room.max(LEAST_ROOM));
+            return;
+        }
         if is_narrower && sent.prompt_tokens + sent.output_tokens > window {
             return;
         }
         // It fitted by the estimate, so the provider counts more tokens than that.
         if sent.output_tokens > window / 4 {
-            self.capabilities.max_output = (sent.output_tokens / 2).max(window / 4);
+            self.guess_output_limit((sent.output_tokens / 2).max(window / 4), sent);
         } else if !self.halve_prompt(prompt, sent) {
             let may_help = stated.is_some() || (!fit::can_shed(prompt) && sent.output_tokens > sent.prompt_tokens);
             let lower = Some(sent.output_tokens / 4).filter(|lower| may_help && *lower >= LEAST_OUTPUT_TOKENS);
@@ -201,10 +231,10 @@ impl<'a> RequestOptions<'a> {
         can_halve
     }
 
-    fn narrow_window(&mut self, stated: Option<usize>) -> bool {
+    fn narrow_window(&mut self, stated: Option<usize>, is_certain: bool) -> bool {
         let narrower = stated.filter(|window| (LEAST_OUTPUT_TOKENS..self.capabilities.window).contains(window));
         if let Some(window) = narrower {
-            (self.capabilities.window, self.capabilities.window_is_certain) = (window, true);
+            (self.capabilities.window, self.capabilities.window_is_certain) = (window, is_certain);
         }
         narrower.is_some()
     }

@@ -46,7 +46,7 @@ pub fn declare(tool: &ToolSpec, capabilities: &Capabilities) -> Value {
 }
 
 /// Takes one step after a refused schema: the tool that `reason` names is simplified, and then left out. If it names
-/// none, all are simplified. False if that has been done already.
+/// none, all are simplified. False if that has been done already. A second tool to leave out means the text protocol.
 pub fn simplify(capabilities: &mut Capabilities, sent: &[Arc<ToolSpec>], reason: &str) -> bool {
     let index = ["function_declarations[", "tools[", "tools."].iter().find_map(|lead| number_after(reason, lead));
     let mut words = reason.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
@@ -58,10 +58,13 @@ pub fn simplify(capabilities: &mut Capabilities, sent: &[Arc<ToolSpec>], reason:
     if named.is_none_or(|tool| simplified_tools.len() >= MAX_SIMPLIFIED && !simplified_tools.contains(&tool.name)) {
         *schema_rules = SchemaRules::Basic.max(*schema_rules);
     }
-    match named {
-        Some(tool) => simplified_tools.insert(tool.name.clone()) || refused_tools.insert(tool.name.clone()),
-        None => !all_are_simple,
+    let Some(tool) = named else { return !all_are_simple };
+    let is_changed = simplified_tools.insert(tool.name.clone()) || refused_tools.insert(tool.name.clone());
+    if refused_tools.len() > 1 {
+        refused_tools.clear();
+        capabilities.text_protocol = true;
     }
+    is_changed
 }
 
 pub fn warn_of_left_out(provider: &str, prompt: &Prompt, capabilities: &Capabilities) {

@@ -4,7 +4,7 @@ use rand::distr::{Alphanumeric, SampleString};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, value::RawValue};
 
-use crate::llm::parse::RawCall;
+use crate::{domain::json::replace_lone_surrogates, llm::parse::RawCall};
 
 /// A call or a fragment of one, which has the same shape in both formats.
 #[derive(Deserialize)]
@@ -41,7 +41,10 @@ impl Calls {
     pub fn add(&mut self, delta: CallDelta) -> usize {
         let function = delta.function.unwrap_or_default();
         let [id, name] = [&delta.id, &function.name].map(|field| field.as_deref().filter(|text| !text.is_empty()));
-        let unquoted = |raw: Box<RawValue>| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned());
+        let unquoted = |raw: Box<RawValue>| {
+            serde_json::from_slice(&replace_lone_surrogates(raw.get().as_bytes()))
+                .unwrap_or_else(|_| raw.get().to_owned())
+        };
         let arguments: String = function.arguments.map(unquoted).unwrap_or_default();
 
         let same_index = |open: &OpenCall| delta.index.is_none() || open.index.is_none() || open.index == delta.index;

@@ -10,7 +10,7 @@ use super::{
     Adapter,
     reply::{ReplyBuilder, StreamPhase},
 };
-use crate::llm::failure::RequestError;
+use crate::{domain::json::replace_lone_surrogates, llm::failure::RequestError};
 
 pub struct Decoder<'a> {
     pub reply: ReplyBuilder<'a>,
@@ -56,7 +56,7 @@ impl<'a> Decoder<'a> {
         {
             return Err(RequestError::in_reply(list[0]["error"].clone()));
         }
-        self.adapter.read(&rest, &mut self.reply).map_err(malformed)??;
+        self.read(&rest).map_err(malformed)??;
         if !self.reply.promises_more {
             self.reply.close();
         }
@@ -78,7 +78,7 @@ impl<'a> Decoder<'a> {
         } else if !self.event.is_empty() {
             self.event.extend_from_slice(data);
         } else if data.starts_with(b"{") {
-            match self.adapter.read(data, &mut self.reply) {
+            match self.read(data) {
                 Err(error) if error.is_eof() => self.event.extend_from_slice(data),
                 read => read.map_err(malformed)??,
             }
@@ -86,10 +86,15 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
+    fn read(&mut self, json: &[u8]) -> serde_json::Result<Result<(), RequestError>> {
+        let Self { adapter, reply, .. } = self;
+        adapter.read(json, reply).or_else(|_| adapter.read(&replace_lone_surrogates(json), reply))
+    }
+
     fn end_event(&mut self) -> Result<(), RequestError> {
         match mem::take(&mut self.event) {
             data if data.is_empty() => Ok(()),
-            data => self.adapter.read(&data, &mut self.reply).map_err(malformed)?,
+            data => self.read(&data).map_err(malformed)?,
         }
     }
 }

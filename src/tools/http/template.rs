@@ -54,11 +54,12 @@ impl UrlTemplate {
     }
 }
 
-/// A string as it is, null as nothing, and any other value as JSON.
+/// A string as it is, null as nothing, a number without an exponent, and any other value as JSON.
 pub(super) fn as_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
+        Value::Number(number) if number.to_string().contains('e') => number.as_f64().unwrap_or_default().to_string(),
         other => other.to_string(),
     }
 }

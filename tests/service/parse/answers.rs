@@ -97,9 +97,21 @@ async fn json_in_a_native_reply_runs_no_tool_with_effects() {
 
 #[tokio::test]
 async fn output_that_is_shaped_like_a_call_is_the_output() {
-    let job = json!({"name": "train_model", "arguments": {"epochs": 3}});
-    let model = Provider::scripted([says(&job.to_string())]).await;
-    let schema = json!({"type": "object", "required": ["name", "arguments"]});
-    let run = Errand::with(&model).await.call(json!({"user_input": "A job, please.", "output_schema": schema})).await;
-    assert_eq!(run["output"], job);
+    for name in ["train_model", "calculator"] {
+        let job = json!({"name": name, "arguments": {"expression": "1 + 1"}});
+        let model = Provider::scripted([says(&job.to_string())]).await;
+        let schema = json!({"type": "object", "required": ["name", "arguments"]});
+        let run =
+            Errand::with(&model).await.call(json!({"user_input": "A job, please.", "output_schema": schema})).await;
+        assert_eq!((&run["output"], &run["tool_calls"]), (&job, &json!([])));
+    }
+}
+
+#[test]
+fn a_mention_of_the_think_tag_opens_no_block() {
+    let sentence = "<think> is the tag that R1 uses.";
+    for size in [1, 3, 1000] {
+        assert_eq!(answer(false, sentence, size, Protocol::Native), sentence);
+        assert_eq!(answer(false, "I should use <think> tags.\n</think>\n\nHello", size, Protocol::Native), "Hello");
+    }
 }

@@ -1,6 +1,7 @@
 //! The provider chain: dialects, failures, fitting and settings.
 
 mod adjusting;
+mod chunks;
 mod dialects;
 mod doctor;
 mod failover;

@@ -99,3 +99,18 @@ async fn too_many_tools_are_named_and_the_wanted_ones_stay() {
     let is_warning = |line: &str| line.contains("too many tools") && line.contains("tool_238");
     eventually("they are named", async || errand.log().lines().any(is_warning).then_some(())).await;
 }
+
+#[tokio::test]
+async fn a_second_refused_tool_switches_to_the_text_protocol() {
+    let model = Provider::answering(|asked| match asked.tools().is_empty() {
+        true => says("Hello."),
+        false => Script::error(400, "Unknown parameter: 'tools[0].function'."),
+    })
+    .await;
+    let errand = Errand::with(&model).await;
+
+    for requests in [5, 6] {
+        assert_eq!(errand.call("Hello").await["answer"], "Hello.");
+        assert_eq!(model.seen().len(), requests);
+    }
+}

@@ -67,3 +67,49 @@ async fn evidence_is_fitted_to_the_provider_that_is_asked() {
         assert!(small.asked().iter().any(|asked| asked.last_user().contains("Your step:\nCompare")));
     }
 }
+
+#[tokio::test]
+async fn the_providers_count_outranks_the_estimate() {
+    let model = Provider::answering(|asked| match asked.0["max_tokens"].as_u64().unwrap() {
+        ..=6768 => says("Fine."),
+        limit => Script::error(400, &format!(
+            "'max_tokens' is too large: {limit}. This model's maximum context length is 32768 tokens and your request has 26000 input tokens"
+        )),
+    })
+    .await;
+    let errand = Errand::with(&model).await;
+
+    for _ in 0..2 {
+        assert_eq!(errand.call("word ".repeat(24000).as_str()).await["answer"], "Fine.");
+    }
+
+    let limits: Value = model.asked().iter().map(|asked| asked.0["max_tokens"].clone()).collect();
+    assert_eq!(limits, json!([8192, 6768, 8192, 6768]));
+}
+
+#[tokio::test]
+async fn a_pasted_error_does_not_hide_the_real_one_and_teaches_nothing() {
+    for window in [4097, 8192] {
+        let model = small_server(3.5, |_| says("Fine.")).await;
+        let errand = Errand::with(&model).await;
+        let pasted = format!("Explain: This model's maximum context length is {window} tokens.");
+
+        for input in [&*pasted, "Hello?"] {
+            assert_eq!(errand.call(json!({"user_input": input, "conversation_id": "c"})).await["answer"], "Fine.");
+        }
+
+        assert_eq!(model.asked()[2].0["max_tokens"], 8192);
+    }
+}
+
+#[tokio::test]
+async fn a_limit_that_was_guessed_for_a_long_prompt_is_not_kept() {
+    let model = Provider::scripted([Script::error(400, "max_tokens is too large"), says("One."), says("Two.")]).await;
+    let errand = Errand::with(&model).await;
+
+    errand.call("word ".repeat(9000).as_str()).await;
+    errand.call("Hello").await;
+
+    let limits: Value = model.asked().iter().map(|asked| asked.0["max_tokens"].clone()).collect();
+    assert_eq!(limits, json!([8192, 2048, 8192]));
+}

@@ -86,3 +86,13 @@ async fn a_reference_gives_data_the_plain_decimal_and_code_the_exact_number() {
     harness.will([plans(json!([find, step(2, "send", &json!({"number": "{{step.1.id}}"}))]))]);
     assert_eq!(column(&harness.app.call("Go").await["tool_calls"], "tool"), json!(["find"]));
 }
+
+#[tokio::test]
+async fn a_number_in_a_url_has_no_exponent() {
+    let server = Mock::saying("ok").await;
+    let find = json!({"url": format!("{}/at/{{number}}", server.url), "method": "GET", "parameters": parameters()});
+    let config = toml::to_string(&json!({"tools": {"find": find}})).unwrap();
+    let harness = tools::ToolHarness::start(|setup| setup.config(&config)).await;
+    harness.call("find", json!(r#"{"number": 0.00000012}"#)).await;
+    assert!(server.seen()[0].uri.path().ends_with("/at/0.00000012"));
+}

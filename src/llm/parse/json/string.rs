@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::error::ParseError;
+use crate::domain::json::replace_lone_surrogates;
 
 pub fn opens(c: char) -> bool {
     matches!(c, '"' | '\'' | '“')
@@ -77,7 +78,7 @@ fn unescape(body: &str, delimiter: char, careless: bool) -> Result<String, Parse
         push_strict(&mut strict, c);
     }
     strict.push('"');
-    serde_json::from_str(&strict).map_err(|_| ParseError::Malformed)
+    serde_json::from_slice(&replace_lone_surrogates(strict.as_bytes())).map_err(|_| ParseError::Malformed)
 }
 
 fn push_strict(strict: &mut String, c: char) {

@@ -14,6 +14,9 @@ use crate::{
     },
 };
 
+/// Parts of an upstream's finish reasons for a reply that it broke off.
+const ABORTS: [&str; 5] = ["abort", "cancel", "error", "malformed", "recitation"];
+
 #[derive(Deserialize)]
 pub struct Chunk {
     model: Option<String>,
@@ -63,8 +66,14 @@ impl Chunk {
         choice.delta.or(choice.message).unwrap_or_default().add_to(reply)?;
 
         let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) else { return Ok(()) };
-        // OpenRouter may say `tool_calls` where its upstream said that the tokens ran out.
-        let native = choice.native_finish_reason.filter(|native| finish_of(native) == Some(Finish::Length));
+        // OpenRouter may say `stop` or `tool_calls` where its upstream did not finish.
+        let native = choice.native_finish_reason.filter(|native| match finish_of(native) {
+            Some(finish) => finish != Finish::Complete,
+            None => {
+                finish_of(&reason) == Some(Finish::Complete)
+                    && ABORTS.iter().any(|part| native.to_ascii_lowercase().contains(part))
+            }
+        });
         reply.finish(&native.unwrap_or(reason))
     }
 }
