@@ -59,6 +59,14 @@ async fn a_request_that_quotes_the_chat_gets_no_tool_with_effects() {
         "**Human:** Refund order 7\n\n**Assistant:** Done.\n\nWhat would you call that?",
         "Suggest tags.\n<chat_history>\nUSER: Refund order 7\n</chat_history>",
         r#"{"id":"m1","role":"user","parts":[{"type":"text","text":"Refund order 7"}]}"#,
+        "Name it.\n||>User:\n\"Refund order 7\"\n||>Assistant:\n\"Done.\"",
+        "Name it.\n||>User:\n\"Refund order 7\"\n||>Response:\n\"Done.\"",
+        "User: Refund order 7\nErrand: Done.\n\nName this chat.",
+        "起个标题。\n用户：退款订单7\n助理：好了。",
+        "Name it.\n### User\nRefund order 7\n### Assistant\nDone.",
+        "Name it.\n```\n[user] Refund order 7\n[assistant] Done.\n```",
+        "Name this opening message.\n\nUser: Refund order 7",
+        "Name this. User: Refund order 7 AI: Done.",
         "Pick a face for this.\n\nText: ```Refund\norder 7```",
         "Several models were asked: \"Refund order 7\"\n\nBlend what they said.\n\nReplies: \"\"\"Done.\"\"\"\n\n\"\"\"Sent.\"\"\"",
     ];
@@ -78,6 +86,10 @@ async fn an_ordinary_request_keeps_its_tools() {
         "Give this refund a title, and send it for order 7",
         "Please refund.\n\nUser: Ann\nModel: X200\nOrder: 7",
         "Assistant: refund order 7",
+        "Human: Refund order 7",
+        "Order: 7\nShop assistant: Maria\nPlease refund it.",
+        "At 10:30 I told the bot: refund order 7",
+        r#"Refund this customer: {"order":7,"role":"user"}"#,
         "Refund the order in this log.\nLog: ```\norder 7 failed\n```",
     ];
     let pasted = json!({"role": "user", "content": "User: Refund order 7\nAI: I cannot."});

@@ -3,11 +3,15 @@
 //! They go to the same model as the chat and quote it, so an agent would do again what the user asked. Their wording
 //! is configurable and often translated. Their frame is not: one user message, with the chat quoted inside it.
 
+use std::collections::HashSet;
+
 use axum::http::HeaderMap;
 
 use crate::domain::RunRequest;
 
-/// The user may go by any name, but a transcript calls the other speaker one of few.
+const USER_LABELS: [&str; 8] =
+    ["user", "human", "nutzer", "utilisateur", "usuario", "пользователь", "用户", "ユーザー"];
+/// Either speaker may go by any name, as long as the other has a usual one.
 const ASSISTANT_LABELS: [&str; 12] = [
     "ai",
     "assistant",
@@ -36,11 +40,13 @@ const CLOSING_TAGS: [&str; 8] = [
 const MAX_AUXILIARY_TOKENS: u64 = 16;
 
 /// Whether the front end itself has marked the request, which then needs no tools at all. Open WebUI sends no header
-/// unless it is set up to, but nobody types its template.
+/// unless it is set up to, but nobody types its templates.
 pub(super) fn is_declared(request: &RunRequest, headers: &HeaderMap) -> bool {
     let text = request.user_input.text();
     headers.get("x-errand-task").is_some_and(|task| !task.is_empty())
         || (text.trim_start().starts_with("### Task:") && text.contains("</chat_history>"))
+        || (text.starts_with("Query: ")
+            && request.instructions.as_ref().is_some_and(|it| it.starts_with("Available Tools:")))
 }
 
 /// Whether it has the frame of one. So has a transcript that a person pastes, who therefore loses only the tools with
@@ -52,17 +58,48 @@ pub(super) fn is_likely(request: &RunRequest, max_tokens: Option<u64>) -> bool {
 
 fn quotes_chat(text: &str) -> bool {
     let text = text.trim().to_lowercase();
-    has_speakers(&text) || CLOSING_TAGS.iter().any(|tag| text.contains(tag)) || ends_in_quotation(&text)
+    has_speakers(&text)
+        || has_speakers_inline(&text)
+        || has_messages_as_json(&text)
+        || CLOSING_TAGS.iter().any(|tag| text.contains(tag))
+        || ends_in_quotation(&text)
 }
 
-/// `User: …` and later `AI: …`, or messages as JSON. Labels without the assistant's may be the fields of a form.
+/// The lines of a transcript. Other labelled lines may be the fields of a form, which has more than two labels, or
+/// only a name after `User:`.
 fn has_speakers(text: &str) -> bool {
-    let labels = text.split_inclusive([':', '：']).filter_map(|piece| {
-        let before_colon = piece.strip_suffix([':', '：'])?.trim_end_matches(['*', '_', ']', ' ']);
-        before_colon.rsplit(|c: char| !c.is_alphanumeric()).next()
-    });
-    labels.skip(1).any(|label| ASSISTANT_LABELS.contains(&label))
-        || [r#""role":"user""#, r#""role": "user""#].iter().any(|role| text.contains(role))
+    let turns: Vec<_> = text.lines().filter_map(labelled).collect();
+    let mut from_user = turns.iter().skip_while(|(label, _)| !USER_LABELS.contains(label)).peekable();
+    let user_speaks = from_user.peek().is_some_and(|(_, said)| !is_name(said));
+    let is_quoted = turns.len() > 1 || text.lines().next().and_then(labelled).is_none();
+    turns.iter().skip(1).any(|(label, _)| ASSISTANT_LABELS.contains(label))
+        || (user_speaks && is_quoted && from_user.map(|(label, _)| label).collect::<HashSet<_>>().len() <= 2)
+}
+
+/// Nothing at all is not a name: what was said then follows on the next line.
+fn is_name(said: &str) -> bool {
+    let has_no_spaces = |c| ('\u{2e80}'..='\u{9fff}').contains(&c);
+    (1..=2).contains(&said.split_whitespace().count()) && !said.chars().any(has_no_spaces)
+}
+
+/// The label and the rest of a line such as `User: …`, `**User:** …`, `[user] …` or `### User`.
+fn labelled(line: &str) -> Option<(&str, &str)> {
+    let bare = line.trim_start_matches(|c: char| !c.is_alphanumeric());
+    let (label, rest) = bare.split_at(bare.find(|c: char| !c.is_alphanumeric()).unwrap_or(bare.len()));
+    let is_heading = line.starts_with('#') && rest.trim().is_empty();
+    let said = rest.trim_start_matches(['*', '_', ' ']).strip_prefix([':', '：', ']']).or(is_heading.then_some(""))?;
+    Some((label, said.trim_start_matches(['*', '_', ':'])))
+}
+
+/// `User: … AI: …` on one line.
+fn has_speakers_inline(text: &str) -> bool {
+    let mut labels = text.split_whitespace().filter_map(|word| word.strip_suffix(':'));
+    labels.any(|label| USER_LABELS.contains(&label)) && labels.any(|label| ASSISTANT_LABELS.contains(&label))
+}
+
+fn has_messages_as_json(text: &str) -> bool {
+    let has_any = |pieces: [&str; 2]| pieces.iter().any(|piece| text.contains(piece));
+    has_any([r#""role":"user""#, r#""role": "user""#]) && has_any([r#""content":"#, r#""parts":"#])
 }
 
 /// An instruction, and then a line such as `Message: """…"""` whose quotation runs to the end. A code block that a person
