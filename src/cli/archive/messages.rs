@@ -56,8 +56,11 @@ impl MessageConverter {
     pub fn add(&mut self, place: usize, json: &str) -> anyhow::Result<Option<Placed>> {
         let path = format!("messages[{place}]");
         let mut json = parse(json).context(path.clone())?;
-        if let Some(object) = json.as_object_mut().filter(|object| !object.contains_key("content")) {
-            object.remove("parts").map(|parts| object.insert("content".into(), parts));
+        if let Some(object) = json.as_object_mut()
+            && object.get("content").is_none_or(is_blank)
+            && let Some(parts) = object.remove("parts")
+        {
+            object.insert("content".into(), parts);
         }
         let has_content = json.get("content").is_some();
         let message: FileMessage = typed(&path, json)?;
@@ -75,7 +78,16 @@ impl MessageConverter {
         }
         ensure!(has_content || !calls.is_empty(), "{path} has no `content`");
         for part in parts(&message.content) {
+            // Gemini's parts have no type: a key says what they are.
+            let (call, result) = (&part["functionCall"], &part["functionResponse"]);
             match part["type"].as_str() {
+                None if part["thought"] == true => {}
+                None if call.is_object() => {
+                    drop(calls.insert(call["name"].to_string(), label(&call["name"], &call["args"])))
+                }
+                None if result.is_object() => {
+                    self.keep(self.call(&result["name"], &result["name"]), result["response"].to_string(), &path)?;
+                }
                 Some("thinking" | "redacted_thinking" | "reasoning" | "step-start") => {}
                 Some("tool_use") => drop(calls.insert(part["id"].to_string(), label(&part["name"], &part["input"]))),
                 Some("tool_result") => {
@@ -140,6 +152,10 @@ impl MessageConverter {
     }
 }
 
+fn is_blank(content: &Value) -> bool {
+    parts(content).iter().all(|part| part.as_str().is_some_and(|text| text.trim().is_empty()))
+}
+
 fn parts(content: &Value) -> &[Value] {
     match content {
         Value::Null => &[],
@@ -151,7 +167,9 @@ fn parts(content: &Value) -> &[Value] {
 /// A part that has no text, such as a picture, leaves a note of its type.
 fn text(part: &Value) -> Option<String> {
     let text = [part, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str).map(str::to_owned);
-    text.or_else(|| Some(format!("[{} not imported]", headline(part["type"].as_str()?, 40))))
+    let gemini_type =
+        || ["inlineData", "inline_data", "fileData", "file_data"].into_iter().find(|key| part[key].is_object());
+    text.or_else(|| Some(format!("[{} not imported]", headline(part["type"].as_str().or_else(gemini_type)?, 40))))
 }
 
 /// A tool may have returned any JSON.

@@ -76,6 +76,19 @@ async fn a_picture_or_half_an_emoji_costs_only_itself_and_the_id_may_come_last()
 }
 
 #[tokio::test]
+async fn parts_are_read_beside_an_empty_content_and_as_gemini_writes_them() {
+    let file = json!([
+        {"role": "user", "content": "", "parts": [{"text": "What is this?"}, {"inlineData": {"data": "AA=="}}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "identify", "args": {}}}]},
+        {"role": "user", "parts": [{"functionResponse": {"name": "identify", "response": {"bird": "wren"}}}]},
+        {"role": "model", "parts": [{"text": "It is small.", "thought": true}, {"text": "A wren."}]},
+    ]);
+    let errand = imported(Setup::bare().await.file("in/c/conversation.json", file.to_string())).await;
+    let texts: Vec<_> = errand.messages("c").await.into_iter().map(|(_, text)| text).collect();
+    assert_eq!(texts, ["What is this?\n\n[inlineData not imported]", "A wren."]);
+}
+
+#[tokio::test]
 async fn any_text_is_read_whole_in_either_encoding() {
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(7), ..Config::default() });
     // Long enough that characters of every width lie across the reader's buffers.
