@@ -4,9 +4,7 @@ use anyhow::bail;
 use console::style;
 
 use super::{
-    Chat,
-    input::PROMPT,
-    new_id,
+    Chat, PROMPT, new_id,
     view::{fit, one_line, prose},
 };
 use crate::{

@@ -9,10 +9,8 @@ use rustyline::{
 };
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 
-use super::commands::COMMANDS;
+use super::{PROMPT, commands::COMMANDS};
 use crate::cli::terminal::{discard_typed_ahead, inert};
-
-pub(super) const PROMPT: &str = "> ";
 
 pub(super) enum Line {
     Text(String),

@@ -13,32 +13,32 @@ use crate::cli::terminal::printable;
 const MAX_MARGINS: usize = 8;
 
 pub(super) fn render(text: &str, width: usize) -> Vec<String> {
-    let mut page = Page { width, ..Page::default() };
+    let mut layout = Layout { width, ..Layout::default() };
     for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter() {
         // The stars of 2*3*4 are not emphasis.
         let in_formula = || text[..range.start].ends_with(|c: char| c.is_ascii_alphanumeric() || c == ')');
         match event {
-            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if in_formula() => page.write("*"),
-            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if in_formula() => page.write("**"),
-            Event::Start(tag) => page.open(tag),
-            Event::End(tag) => page.close(tag),
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => page.write(&text),
-            Event::Code(code) if console::colors_enabled() => page.append(&code, &page.style().cyan()),
-            Event::Code(code) => page.append(&format!("`{code}`"), &Style::new()),
-            Event::SoftBreak | Event::HardBreak => page.end_line(),
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if in_formula() => layout.write("*"),
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if in_formula() => layout.write("**"),
+            Event::Start(tag) => layout.open(tag),
+            Event::End(tag) => layout.close(tag),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => layout.write(&text),
+            Event::Code(code) if console::colors_enabled() => layout.append(&code, &layout.style().cyan()),
+            Event::Code(code) => layout.append(&format!("`{code}`"), &Style::new()),
+            Event::SoftBreak | Event::HardBreak => layout.end_line(),
             Event::Rule => {
-                page.start_block();
-                page.push(&style("─".repeat(width.min(40))).dim().to_string());
+                layout.start_block();
+                layout.push(&style("─".repeat(width.min(40))).dim().to_string());
             }
             _ => {}
         }
     }
-    page.end_line();
-    page.lines
+    layout.end_line();
+    layout.lines
 }
 
 #[derive(Default)]
-struct Page {
+struct Layout {
     width: usize,
     lines: Vec<String>,
     /// The styled words of the line that is being gathered. The last may still grow.
@@ -59,7 +59,7 @@ struct Margin {
     later: String,
 }
 
-impl Page {
+impl Layout {
     fn open(&mut self, tag: Tag) {
         match tag {
             Tag::Paragraph | Tag::Table(_) => self.start_block(),

@@ -24,6 +24,7 @@ use crate::{
 };
 
 const OWNER: &Owner = &Owner::Local;
+const PROMPT: &str = "> ";
 /// How much of a resumed conversation is shown at once.
 const RECAP_MESSAGES: i64 = 4;
 

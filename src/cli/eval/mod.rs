@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use tasks::Task;
+use tasks::EvalTask;
 
 use super::{own_app, print_line, signals::Stop, terminal::inert};
 use crate::{
@@ -74,9 +74,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// One at a time, each in a new conversation, so that neither times nor answers depend on the other tasks.
-async fn score_all(engine: &Engine, tasks: Vec<Task>, args: &Args, bar: &ProgressBar) -> anyhow::Result<Report> {
+async fn score_all(engine: &Engine, tasks: Vec<EvalTask>, args: &Args, bar: &ProgressBar) -> anyhow::Result<Report> {
     let mut report = Report::default();
-    for Task { id, question, expect } in tasks {
+    for EvalTask { id, question, expect } in tasks {
         bar.set_message(inert(&headline(&id, 40)));
         let request = RunRequest {
             agent: args.agent.clone(),

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-pub struct Task {
+pub struct EvalTask {
     pub id: String,
     pub question: String,
     /// Numbers or phrases, as they were written.
@@ -22,7 +22,7 @@ struct Written<'a> {
     expect: &'a RawValue,
 }
 
-pub fn read(path: &Path) -> anyhow::Result<Vec<Task>> {
+pub fn read(path: &Path) -> anyhow::Result<Vec<EvalTask>> {
     let bytes = std::fs::read(path)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "not UTF-8 text: save the file as UTF-8");
@@ -39,11 +39,11 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Task>> {
         .collect()
 }
 
-fn check(Written { id, question, expect }: Written, position: usize) -> anyhow::Result<Task> {
+fn check(Written { id, question, expect }: Written, position: usize) -> anyhow::Result<EvalTask> {
     ensure!(!question.trim().is_empty(), "`question` is blank");
     let items = serde_json::from_str::<Vec<&RawValue>>(expect.get()).unwrap_or_else(|_| vec![expect]);
     ensure!(!items.is_empty(), "`expect` is empty, so any answer would pass");
-    Ok(Task {
+    Ok(EvalTask {
         id: id.map_or(Ok(position.to_string()), scalar).context("`id`")?,
         question,
         expect: items.into_iter().map(scalar).collect::<Result<_, _>>().context("`expect`")?,
