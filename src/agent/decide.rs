@@ -29,6 +29,8 @@ pub enum Work {
     RunTool(usize),
     /// Wait until this call's tool is registered, or is known not to exist.
     AwaitTool(usize),
+    /// The same for the tool that the plan names for this step.
+    AwaitStepTool(StepId),
 }
 
 pub fn next(context: &RunContext, state: &State) -> Next {

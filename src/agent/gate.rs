@@ -31,7 +31,7 @@ impl<'a> Walk<'a> {
         Break(Event::ToolCalled { call_id, step, tool, arguments })
     }
 
-    /// Moves a call along, and gives its result once it has one. `fault` is what the reply reader found wrong.
+    /// Moves a call along, and gives its result once it has one. `fault` is why its arguments could not be parsed.
     pub(super) fn gate(&mut self, index: usize, fault: Option<&Arc<str>>) -> Flow<Option<&'a CallResult>> {
         let call = &self.state.calls[index];
         let suspend = |wait| Break(Event::CallSuspended { call_id: call.id.clone(), wait });
@@ -55,8 +55,9 @@ impl<'a> Walk<'a> {
             Ok(tool) => tool,
             Err(reason) => return end(call, CallResult::new(CallStatus::Rejected, reason)),
         };
-        let may_have_happened = self.may_have_happened(call, tool);
-        match (!approved && (tool.about.approval || may_have_happened), tool.about.waits_for) {
+        let may_have_happened = self.calls_in_doubt(call).next().is_some();
+        let may_repeat = self.calls_in_doubt(call).any(|earlier| resembles(call, earlier, tool));
+        match (!approved && (tool.about.approval || may_repeat), tool.about.waits_for) {
             (true, _) if self.context.request.unattended => {
                 end(call, denial(Some("it needs an approval, which cannot be asked for here")))
             }
@@ -84,18 +85,10 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Whether an earlier call with an unknown outcome may already have done this. Only the required arguments
-    /// are compared, so that rewording an optional note does not make it another call.
-    fn may_have_happened(&self, call: &Call, tool: &Registered) -> bool {
-        let required = tool.spec.parameters["required"].as_array().map_or(&[][..], Vec::as_slice);
-        let same = |earlier: &Call| match required {
-            [] => earlier.arguments == call.arguments,
-            keys => {
-                keys.iter().filter_map(Value::as_str).all(|key| earlier.arguments.get(key) == call.arguments.get(key))
-            }
-        };
-        let in_doubt = |earlier: &&Call| earlier.tool == call.tool && earlier.status() == Some(CallStatus::Interrupted);
-        self.state.calls.iter().filter(in_doubt).any(same)
+    /// The earlier calls of the same tool whose outcome is unknown.
+    fn calls_in_doubt(&self, call: &Call) -> impl Iterator<Item = &'a Call> {
+        let interrupted = self.state.calls.iter().filter(|earlier| earlier.status() == Some(CallStatus::Interrupted));
+        interrupted.filter(|earlier| earlier.tool == call.tool)
     }
 
     /// Whether doing the work behind `call` again would go against the owner, or repeat an effect.
@@ -103,6 +96,14 @@ impl<'a> Walk<'a> {
         let harmless = self.context.tool(&call.tool).is_some_and(|tool| tool.about.idempotent && !tool.about.approval);
         call.status() == Some(CallStatus::Denied) || (call.ran() && !harmless)
     }
+}
+
+/// Models reword a call when they make it again, so one required argument in common is enough. Without required
+/// arguments, nothing tells the two apart.
+fn resembles(call: &Call, earlier: &Call, tool: &Registered) -> bool {
+    let required = tool.spec.parameters["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let is_shared = |key| earlier.arguments.get(key) == call.arguments.get(key);
+    required.is_empty() || required.iter().filter_map(Value::as_str).any(is_shared)
 }
 
 pub(super) fn end<T>(call: &Call, result: CallResult) -> Flow<T> {

@@ -215,6 +215,11 @@ impl State {
         self.plans.last().map_or(&[], Vec::as_slice)
     }
 
+    /// The tool that the plan names for a step.
+    pub fn planned_tool(&self, step: StepId) -> Option<Arc<str>> {
+        self.step(step)?.spec.tool.clone()
+    }
+
     pub(super) fn step(&self, id: StepId) -> Option<&StepState> {
         self.steps().iter().find(|step| step.spec.id == id)
     }

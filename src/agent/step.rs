@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    decide::{Flow, Loop, Walk},
+    decide::{Flow, Loop, Walk, Work},
     references::Resolver,
     reflection,
     state::{Attempt, StepState},
@@ -68,6 +68,10 @@ impl<'a> Walk<'a> {
                 failed,
                 worth_retrying: true,
             }));
+        }
+        // A restarted process may resume the plan before it has heard from the tool's server.
+        if step.spec.tool.as_ref().is_some_and(|tool| direct.is_none() && self.context.may_yet_get(tool)) {
+            return self.perform(Work::AwaitStepTool(step.spec.id));
         }
         if let Some(asked) = direct {
             return self.call(id, asked.tool.clone(), asked.arguments.clone());

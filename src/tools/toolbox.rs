@@ -1,5 +1,7 @@
 //! Puts together the tools that the settings ask for, and checks that every tool they name can exist.
 
+use std::time::Duration;
+
 use super::{
     Registry, builtin, http,
     mcp::Servers,
@@ -11,6 +13,9 @@ use crate::{
     net::HttpClient,
     store::Store,
 };
+
+/// The tool may have been removed, and the server that is down may have nothing to do with it.
+const LONGEST_TOOL_WAIT: Duration = Duration::from_secs(20);
 
 /// Every tool of this process, and whatever runs on their behalf.
 pub struct Toolbox {
@@ -53,9 +58,10 @@ impl Toolbox {
         }
     }
 
-    /// Returns once the tool `name` is registered, or every MCP server is connected. The caller limits the wait.
+    /// Returns once the tool `name` is registered, or every MCP server is connected, or the wait has grown too long.
     pub async fn wait_for_tool(&self, name: &str) {
-        self.servers.connected_or(|| self.registry.all().iter().any(|tool| tool.about.name == name)).await;
+        let is_registered = || self.registry.all().iter().any(|tool| tool.about.name == name);
+        tokio::time::timeout(LONGEST_TOOL_WAIT, self.servers.connected_or(is_registered)).await.ok();
     }
 
     /// Ends the child processes that tools started.

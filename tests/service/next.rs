@@ -184,6 +184,16 @@ fn repeating_a_call_whose_outcome_is_unknown_needs_an_approval() {
 }
 
 #[test]
+fn any_approval_of_a_tool_with_a_call_in_doubt_says_so() {
+    let mut run = Script::react();
+    run.then(calls([("refund", json!({"order": 7}))]));
+    run.then(decided(true));
+    run.then(finished("call_1", CallStatus::Interrupted, "timed out"));
+    run.then(calls([("refund", json!({"order": 8}))]));
+    assert_eq!(run.state.calls[1].wait(), Some(Wait::Approval { may_have_happened: true }));
+}
+
+#[test]
 fn the_same_result_three_times_ends_the_loop_with_one_last_answer() {
     let mut run = Script::react();
     for (call_id, expected) in [("call_1", Task::Lead), ("call_2", Task::Lead), ("call_3", Task::LastAnswer)] {

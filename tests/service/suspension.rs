@@ -61,6 +61,31 @@ async fn an_approved_call_waits_for_its_server_and_can_be_cancelled_meanwhile() 
     assert_eq!(app.until(&kept, "completed").await["tool_calls"][0]["output"], "echo: hi");
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_resumed_plan_waits_for_the_server_of_a_later_step() {
+    let steps = json!([
+        {"id": 1, "description": "Refund", "tool": "refund", "arguments": {"order": "A"}},
+        {"id": 2, "description": "Note it", "tool": "echo", "arguments": {"text": "hi"}, "depends_on": [1]},
+    ]);
+    let (shop, model) = (Shop::open().await, Provider::scripted([plans(steps), says("Done.")]).await);
+    let config = |wait_secs| {
+        let command = "while [ -e hold ]; do sleep 0.05; done; python3 server.py old echo";
+        let server = format!("[mcp.notes]\ncommand = 'sh'\nargs = ['-c', '{command}']\nwait_secs = {wait_secs}");
+        format!("{}\n{server}\napproval = false", shop.tool("approval = true"))
+    };
+    let setup = Setup::new(&model).await.file("server.py", include_str!("support/mcp_server.py"));
+    let mut app = setup.config(&config(60)).start().await;
+    let run = app.until(&app.start("Refund it and make a note").await, "awaiting_approval").await;
+    app.kill().await;
+
+    let app = app.setup.clone().file("hold", "").config(&config(0)).start().await;
+    approve(&app, &run).await;
+    eventually("the refund is sent", async || (shop.seen().len() == 1).then_some(())).await;
+    std::fs::remove_file(app.setup.folder().join("hold")).unwrap();
+    assert_eq!(app.until(&run, "completed").await["tool_calls"][1]["output"], "echo: hi");
+}
+
 #[tokio::test]
 async fn a_decision_is_an_event_that_every_reader_sees_and_that_says_who_gave_it() {
     let (shop, model) = (Shop::stalling().await, Provider::scripted([refunds("A")]).await);

@@ -89,6 +89,7 @@ impl Effects {
                     Work::AskModel(task) => performer.ask_model(task, context, state),
                     Work::RunTool(index) => performer.run_tool(&state.calls[index], context.clone(), state),
                     Work::AwaitTool(index) => performer.await_tool(state.calls[index].tool.clone()),
+                    Work::AwaitStepTool(step) => performer.await_tool(state.planned_tool(step).unwrap_or_default()),
                 };
                 self.under_way.push((work, self.tasks.spawn(LogIds::current().scope(future.in_current_span()))));
             }
