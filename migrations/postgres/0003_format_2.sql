@@ -51,3 +51,7 @@ CREATE TABLE workers (
     expires_at BIGINT NOT NULL,
     format     BIGINT NOT NULL -- of the events that it writes
 );
+
+-- Nor does it know these names, so it can no longer accept, drive or wake a run.
+ALTER TABLE events RENAME COLUMN format TO event_format;
+ALTER TABLE runs RENAME COLUMN mail TO wakes;

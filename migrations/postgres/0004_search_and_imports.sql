@@ -1,5 +1,7 @@
--- Terms are made in a new way, and tool results are indexed too. A conversation is indexed again when a summary is
--- due or a search needs it.
+-- Terms are made in a new way, and tool results are indexed too. A job rebuilds each conversation's index.
+INSERT INTO jobs (key, owner, conversation, body, due_at)
+SELECT 'index ' || c.id, c.owner, c.id, '{"index":' || c.id || '}', 0
+FROM search_indexes s JOIN conversations c ON c.id = s.conversation;
 TRUNCATE search_indexes, passages;
 
 ALTER TABLE search_indexes

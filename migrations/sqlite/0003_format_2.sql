@@ -51,3 +51,7 @@ CREATE TABLE workers (
     expires_at INTEGER NOT NULL,
     format     INTEGER NOT NULL -- of the events that it writes
 ) WITHOUT ROWID;
+
+-- Nor does it know these names, so it can no longer accept, drive or wake a run.
+ALTER TABLE events RENAME COLUMN format TO event_format;
+ALTER TABLE runs RENAME COLUMN mail TO wakes;

@@ -8,6 +8,8 @@ use super::ConversationKey;
 #[serde(rename_all = "snake_case")]
 pub enum Job {
     Summarize(ConversationKey),
+    /// Brings a search index up to date that is too far behind for a run to wait for it.
+    Index(ConversationKey),
 }
 
 impl Job {
@@ -15,13 +17,14 @@ impl Job {
     pub fn key(&self) -> String {
         match self {
             Self::Summarize(conversation) => format!("summarize {conversation}"),
+            Self::Index(conversation) => format!("index {conversation}"),
         }
     }
 
     /// The job is erased with this conversation.
     pub fn conversation(&self) -> Option<ConversationKey> {
         match self {
-            Self::Summarize(conversation) => Some(*conversation),
+            Self::Summarize(conversation) | Self::Index(conversation) => Some(*conversation),
         }
     }
 }

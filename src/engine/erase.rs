@@ -28,7 +28,9 @@ impl Engine {
                 unfinished = worker.store.unfinished_runs(conversation).await?;
             }
             worker.store.erase(conversation).await?;
-            parts.jobs.abandon(&Job::Summarize(conversation));
+            for job in [Job::Summarize(conversation), Job::Index(conversation)] {
+                parts.jobs.abandon(&job);
+            }
             Ok(())
         };
         self.parts.worker.tasks.spawn(erasing).await.unwrap_or(Err(EngineError::Draining))

@@ -109,7 +109,7 @@ impl Engine {
         self.parts.worker.is_draining()
     }
 
-    /// Spares a job that was just written the wait for the next poll.
+    /// Looks for due jobs now, rather than at the next poll.
     pub(crate) fn look_for_jobs(&self) {
         self.parts.worker.job_due.notify_one();
     }

@@ -35,6 +35,8 @@ pub struct Context {
     pub links: Vec<Arc<str>>,
     /// How many messages `memory` covers.
     pub summarized: i64,
+    /// Whether recall left some messages out, because indexing them all would have kept the run waiting.
+    pub is_index_behind: bool,
 }
 
 impl Context {
@@ -75,6 +77,7 @@ impl Memory {
             SearchBounds { messages: whole_from, tool_results: if findings.is_complete { whole_from } else { end } };
         let query = request.user_input.text();
         let mut recalled = Recalled::find(&self.store, conversation, bounds, query, SearchMode::Automatic).await?;
+        let is_index_behind = recalled.is_index_behind;
         // Recalled tool results take up to a third of the recent ones' room, so that the prompt does not grow by them.
         let least_tokens = findings_tokens * 2 / 3;
         if !recalled.tool_results.is_empty() {
@@ -91,7 +94,8 @@ impl Memory {
         let by_user = recalled.messages.iter().filter(|excerpt| excerpt.role == Role::User);
         context.user_texts.extend(by_user.map(|excerpt| excerpt.text.as_str().into()));
         let recalled = recalled.for_prompt(findings.entries).map(Arc::from);
-        Ok(Context { memory, summarized: stored.covers.messages, recalled, links: links.cloned().collect(), ..context })
+        let (summarized, links) = (stored.covers.messages, links.cloned().collect());
+        Ok(Context { memory, summarized, recalled, links, is_index_behind, ..context })
     }
 }
 

@@ -14,7 +14,12 @@ use std::sync::Arc;
 pub use context::Context;
 pub use findings::findings;
 
-use crate::{config::MemorySettings, llm::Chain, store::Store};
+use crate::{
+    config::MemorySettings,
+    domain::ConversationKey,
+    llm::Chain,
+    store::{Store, StoreError},
+};
 
 #[derive(Clone)]
 pub struct Memory {
@@ -27,6 +32,12 @@ pub struct Memory {
 impl Memory {
     pub fn new(settings: MemorySettings, store: Store, chain: Arc<Chain>) -> Self {
         Self { store, chain, settings }
+    }
+
+    /// Brings the conversation's search index up to date.
+    pub async fn index(&self, conversation: ConversationKey) -> Result<(), StoreError> {
+        let (_, count) = self.store.memory(conversation).await?;
+        search::index(&self.store, conversation, count).await
     }
 
     /// Whether a conversation with that many messages beyond its notes needs a summary.

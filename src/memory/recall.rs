@@ -37,6 +37,7 @@ pub async fn look_up(store: &Store, conversation: ConversationKey, query: &str) 
 pub(super) struct Recalled {
     pub messages: Vec<Excerpt>,
     pub tool_results: Vec<ToolExcerpt>,
+    pub is_index_behind: bool,
 }
 
 impl Recalled {
@@ -51,7 +52,7 @@ impl Recalled {
         let Some(query) = Query::new(store, conversation, bounds, query, mode).await? else {
             return Ok(Self::default());
         };
-        let mut recalled = Self::default();
+        let mut recalled = Self { is_index_behind: query.is_index_behind, ..Self::default() };
 
         let ranked = query.ranked(Corpus::Messages, 1).await?;
         if !ranked.is_empty() {

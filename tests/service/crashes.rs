@@ -115,7 +115,7 @@ async fn resumed_after_each_event() {
                      VALUES ('\"local\"', '{length}', '', 0, 0, 1, 1, {id});
                  INSERT INTO runs (id, conversation, turn, owner, status, worker, epoch)
                      SELECT {id}, id, 1, owner, 'running', {dead_worker}, 1 FROM conversations WHERE name = '{length}';
-                 INSERT INTO events (run, seq, format, body) VALUES ({id}, 0, {EVENT_FORMAT}, '{body}');"
+                 INSERT INTO events (run, seq, event_format, body) VALUES ({id}, 0, {EVENT_FORMAT}, '{body}');"
             );
             cut_runs.push((run, refund_progress(&log[..length])));
         }

@@ -161,6 +161,7 @@ async fn a_command_does_not_hang_on_a_summary_and_leaves_it_to_the_next() {
     let setup = Setup::new(&model).await.env("CONVERSATION_MEMORY_THRESHOLD", 1).env("CONTEXT_WINDOW_SIZE", 1);
     assert_eq!(setup.run(&["ask", "One", "--conversation", "c"], "").await.stdout, "Noted.\n");
     assert_eq!(model.summaries().len(), 1);
+    assert_eq!(setup.database.number("SELECT attempts FROM jobs").await, 0, "an orderly stop is no crash");
     gate.open();
     assert_eq!(setup.start().await.until_summarized("c", 0).await["last_summarized_index"], 0);
 }

@@ -37,6 +37,19 @@ async fn words_that_are_common_apart_are_found_where_they_meet() {
 }
 
 #[tokio::test]
+async fn a_run_leaves_a_long_backlog_of_indexing_to_a_job() {
+    let (model, errand) = quiet().await;
+    let filler = "Nothing much happened. ".repeat(30_000);
+    errand.append("c", [&*filler, &filler, &filler, &format!("{filler} The safe opens with 4417. {filler}")]).await;
+    errand.say("c", "What opens the safe?").await;
+    assert!(!model.last_turn().mentions("4417"), "the run did not wait for the last message to be indexed");
+    let jobs = async || (errand.setup.database.number("SELECT count(*) FROM jobs").await == 0).then_some(());
+    eventually("the job ends", jobs).await;
+    errand.say("c", "What opens the safe?").await;
+    assert!(model.last_turn().mentions("4417"));
+}
+
+#[tokio::test]
 async fn the_tool_searches_its_own_conversation_alone() {
     let model = Provider::answering(|asked| match asked.tool_results().is_empty() {
         true => calls("recall", json!({"query": "wifi password"})),

@@ -54,7 +54,7 @@ async fn readiness_fails_while_the_lease_cannot_be_renewed_or_nothing_can_be_com
 async fn a_run_whose_log_cannot_be_read_is_set_aside_alone() {
     let spoilers = [
         r#"UPDATE events SET body = '[{"teleported": {}}]' WHERE seq > 0 AND run = "#,
-        "UPDATE events SET format = 99 WHERE run = ",
+        "UPDATE events SET event_format = 99 WHERE run = ",
         "UPDATE events SET body = 'not JSON' WHERE seq = 0 AND run = ",
     ];
     let shop = Shop::open().await;
@@ -99,7 +99,7 @@ async fn a_queued_run_that_cannot_be_read_holds_up_neither_the_one_before_nor_th
         runs.push(app.start(json!({"user_input": text, "conversation_id": "c"})).await);
     }
     let database = &app.setup.database;
-    database.execute(&format!("UPDATE events SET format = 99 WHERE run = {}", database.id(&runs[1]))).await;
+    database.execute(&format!("UPDATE events SET event_format = 99 WHERE run = {}", database.id(&runs[1]))).await;
     gate.open();
 
     assert_eq!(app.until(&runs[2], "completed").await["answer"], "Third.");

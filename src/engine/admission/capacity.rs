@@ -69,7 +69,7 @@ impl Capacity {
             return Err(EngineError::Overloaded("open streams (ERRAND_MAX_STREAMS)"));
         }
         let held = by_owner.entry(owner.clone()).or_default();
-        // A quarter is left for the others.
+        // One owner may take three quarters of the streams, so that other owners can still open one.
         if *owner != Owner::Local && *held >= self.max_readers - self.max_readers / 4 {
             return Err(EngineError::TooManyStreams);
         }

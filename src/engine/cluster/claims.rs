@@ -20,7 +20,7 @@ const CLAIMS_AT_ONCE: usize = 64;
 
 pub async fn claim_runs(worker: &Arc<Worker>, lease: &Lease, max_runs: usize) {
     loop {
-        // Runs that were admitted before get room beyond the limit, or a decision would have to wait for a lull.
+        // Resumed runs may exceed `max_runs`. Otherwise an approved run could wait as long as new ones keep coming.
         let has_room = worker.tasks.len() < 2 * max_runs + CLAIMS_AT_ONCE;
         let mut claims = Vec::new();
         if has_room && lease.is_fresh() && !worker.is_draining() {

@@ -44,12 +44,12 @@ impl JobRunner {
         }
     }
 
-    /// Stops a job whose row has been erased.
+    /// Stops a running job, because its conversation has been erased.
     pub fn abandon(&self, job: &Job) {
         self.running().remove(&job.key());
     }
 
-    /// A job that is stopped stays due, and is free for others once this process's lease has ended.
+    /// A job that is stopped stays due. Ending the lease frees it for other processes.
     pub async fn shutdown(&self, worker: &Arc<Worker>) {
         let finish = async {
             // A command may be the only process there is, and its last run may have just caused a job.
@@ -103,6 +103,9 @@ async fn perform(worker: &Worker, job: &Job, failures: usize) -> Result<(), Stri
     match *job {
         Job::Summarize(conversation) => {
             worker.snapshot().memory.summarize(conversation, failures).await.map_err(|error| error.to_string())
+        }
+        Job::Index(conversation) => {
+            worker.snapshot().memory.index(conversation).await.map_err(|error| error.to_string())
         }
     }
 }

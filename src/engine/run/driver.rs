@@ -194,6 +194,9 @@ impl<'a> Driver<'a> {
         if request.history.is_none() && self.snapshot.memory.is_summary_due(messages - past.summarized) {
             effects.jobs.push(Job::Summarize(claim.conversation));
         }
+        if past.is_index_behind {
+            effects.jobs.push(Job::Index(claim.conversation));
+        }
         if let Some(ParentCall { run_id, call_id }) = request.parent.clone() {
             let resolution = Resolution::Result(child_result(&outcome, state.usage).into());
             effects

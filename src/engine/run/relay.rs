@@ -23,7 +23,7 @@ struct Pending {
     notices: Vec<Event>,
     /// Text that must not overtake a notice, which readers see only once it is committed.
     held: Option<String>,
-    /// Until the answer's first text.
+    /// When the run started, for timing the first text of its answer. None after that.
     silent_since: Option<Instant>,
 }
 

@@ -20,8 +20,9 @@ pub struct Worker {
     pub runs: ActiveRuns,
     /// Drivers, and whatever else a shutdown waits for. Closed once the process is draining.
     pub tasks: TaskTracker,
-    /// These two spare work that was caused here the wait for the next poll.
+    /// Wakes the loop that claims runs, so that it need not wait for its next poll.
     pub run_ready: Notify,
+    /// The same for the loop that claims jobs.
     pub job_due: Notify,
     snapshot: RwLock<Arc<Snapshot>>,
 }
@@ -52,7 +53,7 @@ impl Worker {
         self.tasks.is_closed()
     }
 
-    /// Who alone may claim a run that this worker leaves waiting.
+    /// This worker, if the runs that it parks or queues are kept for it. None if any worker may claim them.
     pub fn reservation(&self) -> Option<WorkerId> {
         self.scope.reservation(self.id)
     }

@@ -16,26 +16,29 @@ const REQUEST_CHARS: usize = 200;
 
 /// Indexes the messages before number `end`.
 pub async fn index(store: &Store, conversation: ConversationKey, end: i64) -> Result<()> {
-    updated(store, conversation, end, end).await.map(drop)
+    let mut unlimited = usize::MAX;
+    updated(store, conversation, end, end, &mut unlimited).await.map(drop)
 }
 
-/// The index for a search that ends at message number `search_end`, once it holds those before number `end`.
+/// The index for a search that ends at message number `search_end`, once it holds those before number `end` or
+/// `bytes_left` have been used up.
 pub(super) async fn updated(
     store: &Store,
     conversation: ConversationKey,
     end: i64,
     search_end: i64,
+    bytes_left: &mut usize,
 ) -> Result<SearchIndex> {
     loop {
         let mut index = store.search_index(conversation, search_end).await?;
-        if index.position.message >= end || !extend(store, &mut index, end).await? {
+        if index.position.message >= end || *bytes_left == 0 || !extend(store, &mut index, end, bytes_left).await? {
             return Ok(index);
         }
     }
 }
 
 /// Indexes the next page of messages. Returns false if there was nothing to add.
-async fn extend(store: &Store, index: &mut SearchIndex, end: i64) -> Result<bool> {
+async fn extend(store: &Store, index: &mut SearchIndex, end: i64, bytes_left: &mut usize) -> Result<bool> {
     let (conversation, start) = (index.conversation, index.position);
     let next = start.message..end.min(start.message + BATCH_MESSAGES);
     let messages = store.message_page(conversation, next, MessageDetail::WithFindings).await?.items;
@@ -53,8 +56,9 @@ async fn extend(store: &Store, index: &mut SearchIndex, end: i64) -> Result<bool
             batch.push((passage, terms::of_passage(&format!("{label}\n{text}"))));
             position.passages += 1;
             bytes += text.len();
+            *bytes_left = bytes_left.saturating_sub(text.len());
             if bytes >= BATCH_BYTES {
-                if !store.extend_index(index, position, &std::mem::take(&mut batch)).await? {
+                if !store.extend_index(index, position, &std::mem::take(&mut batch)).await? || *bytes_left == 0 {
                     return Ok(true);
                 }
                 bytes = 0;

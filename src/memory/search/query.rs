@@ -30,6 +30,14 @@ impl SearchMode {
             Self::Explicit => 1000,
         }
     }
+
+    /// How much text is indexed before the search. A run cannot be cancelled while its automatic search is made.
+    fn most_indexed_bytes(self) -> usize {
+        match self {
+            Self::Automatic => 1 << 20,
+            Self::Explicit => usize::MAX,
+        }
+    }
 }
 
 /// The numbers of the messages at which a search ends.
@@ -59,6 +67,7 @@ pub(in crate::memory) struct Query<'a> {
     index: SearchIndex,
     terms: Vec<String>,
     depth: usize,
+    pub is_index_behind: bool,
 }
 
 impl<'a> Query<'a> {
@@ -75,8 +84,9 @@ impl<'a> Query<'a> {
         if terms.is_empty() {
             return Ok(None);
         }
-        let index = indexing::updated(store, conversation, end, bounds.messages).await?;
-        Ok(Some(Self { store, index, terms, depth: mode.depth() }))
+        let mut bytes_left = mode.most_indexed_bytes();
+        let index = indexing::updated(store, conversation, end, bounds.messages, &mut bytes_left).await?;
+        Ok(Some(Self { store, index, terms, depth: mode.depth(), is_index_behind: bytes_left == 0 }))
     }
 
     /// The best passages first, from at least `messages` messages if there are that many.
@@ -104,7 +114,7 @@ impl<'a> Query<'a> {
     }
 
     async fn ranking(&self, corpus: Corpus) -> Result<Ranking> {
-        let Self { store, index, terms, depth } = self;
+        let Self { store, index, terms, depth, .. } = self;
         let matches = store.matches(index, corpus, &terms.chunks(1).collect::<Vec<_>>(), *depth).await?;
         let mut ranking = Ranking::new(&matches, *depth, index.searchable(corpus));
         // Terms that are each too frequent to be read back to the start may still be rare together.

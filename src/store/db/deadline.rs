@@ -22,7 +22,7 @@ const STALL_LIMIT: Duration = Duration::from_secs(30);
 const TIME_PER_BYTE: Duration = Duration::from_micros(1);
 
 /// What the connections to one database share.
-pub struct Server {
+pub struct DatabaseServer {
     pub address: Address,
     /// After this long an answer is late. It is a small part of the lease, so that a renewal that meets a silent
     /// connection can be repeated in time.
@@ -39,7 +39,7 @@ pub enum Condition {
 
 /// Times one exchange on a connection, and records the condition in which it leaves the connection.
 pub struct Deadline<'a> {
-    server: &'a Arc<Server>,
+    server: &'a Arc<DatabaseServer>,
     tag: &'a str,
     condition: &'a mut Condition,
     late_after: Duration,
@@ -47,7 +47,7 @@ pub struct Deadline<'a> {
 }
 
 impl<'a> Deadline<'a> {
-    pub fn new(server: &'a Arc<Server>, tag: &'a str, condition: &'a mut Condition) -> Self {
+    pub fn new(server: &'a Arc<DatabaseServer>, tag: &'a str, condition: &'a mut Condition) -> Self {
         Self { server, tag, condition, late_after: server.patience, limit: STATEMENT_LIMIT }
     }
 
@@ -90,7 +90,7 @@ struct Activity {
     is_working: bool,
 }
 
-impl Server {
+impl DatabaseServer {
     pub fn new(address: Address, lease: Duration) -> Self {
         Self { address, patience: (lease / 10).clamp(Duration::from_millis(100), Duration::from_secs(1)) }
     }

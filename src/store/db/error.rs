@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use sqlx::error::DatabaseError;
+use sqlx::{error::DatabaseError, migrate::MigrateError};
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
@@ -30,7 +30,15 @@ impl StoreError {
 
     fn refusal(&self) -> Option<&(dyn DatabaseError + 'static)> {
         match self {
-            Self::Database(error) => error.as_database_error(),
+            Self::Database(error) => match &**error {
+                sqlx::Error::Migrate(error) => match &**error {
+                    MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
+                        error.as_database_error()
+                    }
+                    _ => None,
+                },
+                error => error.as_database_error(),
+            },
             _ => None,
         }
     }

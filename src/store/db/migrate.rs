@@ -54,7 +54,8 @@ impl Database {
             return create_and_lock(path).with_context(|| format!("cannot create {}", path.display()));
         }
         // sqlx's own lock belongs to a session, which a pooler in transaction mode gives to other clients.
-        let mut tx = self.begin_reserved().await?;
+        // A reader holds it, so that starting up takes only two of a pooler's connections.
+        let mut tx = self.read().await?.begin(&self.begin).await?;
         let lock =
             sql("SELECT pg_try_advisory_xact_lock($1), set_config('idle_in_transaction_session_timeout', '0', true)");
         let (is_locked, _): (bool, String) = lock.bind(ADVISORY_LOCK).one(&mut tx).await?;
@@ -72,7 +73,7 @@ async fn old_processes(db: &mut Session) -> Result<i64> {
     Ok(count)
 }
 
-async fn apply(db: &mut Session, up_to: Option<i64>) -> sqlx::Result<()> {
+async fn apply(db: &mut Session, up_to: Option<i64>) -> Result<()> {
     let mut migrator: Migrator = db.dialect(sqlx::migrate!("migrations/sqlite"), sqlx::migrate!("migrations/postgres"));
     migrator.set_locking(false);
     let (link, deadline) = db.exchange();
@@ -82,7 +83,7 @@ async fn apply(db: &mut Session, up_to: Option<i64>) -> sqlx::Result<()> {
             Link::Postgres(db) => Ok(migrator.run_direct(up_to, db, false).await?),
         }
     };
-    deadline.for_migration().enforce(migrating).await
+    Ok(deadline.for_migration().enforce(migrating).await?)
 }
 
 /// Locks the file's folder, unless another process has, and creates the file for this user alone.

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use columns::*;
 use connection::Address;
-use deadline::Server;
+use deadline::DatabaseServer;
 pub use error::{Result, StoreError};
 pub use page::Page;
 use pool::Pool;
@@ -24,9 +24,12 @@ pub(super) use sql::*;
 
 use crate::config::{ConfigError, DatabaseSettings};
 
+const UNSUITABLE_POOLER: &str = "this is a pooler in transaction mode that does not keep prepared statements. Use \
+    PgBouncer 1.21 or later with max_prepared_statements = 200, or pool_mode = session";
+
 #[derive(Clone)]
 pub struct Database {
-    server: Arc<Server>,
+    server: Arc<DatabaseServer>,
     readers: Arc<Pool>,
     /// On SQLite a single connection, so that this process's writers queue fairly instead of fighting for the lock.
     pub(super) writers: Arc<Pool>,
@@ -44,11 +47,17 @@ impl Database {
             }
             db.migrate().await.map(|()| db)
         };
-        opening.await.map_err(|error| ConfigError::setting("DATABASE_URL", format!("{error:#}")))
+        opening.await.map_err(|error| {
+            let is_pooler = error.downcast_ref().is_some_and(StoreError::is_misplaced_statement);
+            ConfigError::setting(
+                "DATABASE_URL",
+                if is_pooler { UNSUITABLE_POOLER.into() } else { format!("{error:#}") },
+            )
+        })
     }
 
     fn new(address: Address, settings: &DatabaseSettings) -> Self {
-        let server = Arc::new(Server::new(address, settings.lease));
+        let server = Arc::new(DatabaseServer::new(address, settings.lease));
         let pool = |size| Pool::new(&server, size);
         if !server.address.is_postgres() {
             // A deferred transaction that reads first cannot wait for the write lock: it fails.
@@ -67,22 +76,13 @@ impl Database {
     }
 
     /// Prepares a statement, and runs it again while another client occupies the pooler's server connection.
-    async fn check_pooler(&self) -> anyhow::Result<()> {
-        let check = async {
-            let mut first = self.read().await?;
-            sql("SELECT 1").run(&mut first).await?;
-            let mut second = self.begin().await?;
-            sql("SELECT 1").run(&mut second).await?;
-            sql("SELECT 1").run(&mut first).await?;
-            second.commit().await
-        };
-        match check.await {
-            Err(error) if error.is_misplaced_statement() => anyhow::bail!(
-                "this is a pooler in transaction mode that does not keep prepared statements. Use PgBouncer 1.21 or \
-                 later with max_prepared_statements = 200, or pool_mode = session"
-            ),
-            checked => Ok(checked?),
-        }
+    async fn check_pooler(&self) -> Result<()> {
+        let mut first = self.read().await?;
+        sql("SELECT 1").run(&mut first).await?;
+        let mut second = self.begin().await?;
+        sql("SELECT 1").run(&mut second).await?;
+        sql("SELECT 1").run(&mut first).await?;
+        second.commit().await
     }
 
     pub async fn read(&self) -> Result<Session> {

@@ -20,7 +20,7 @@ use tokio::{
 use super::{
     Result,
     connection::{Link, is_transient},
-    deadline::{Condition, Deadline, Server},
+    deadline::{Condition, DatabaseServer, Deadline},
     error::timed_out,
 };
 
@@ -41,7 +41,7 @@ struct Connection {
 }
 
 impl Connection {
-    fn exchange<'a>(&'a mut self, server: &'a Arc<Server>) -> (&'a mut Link, Deadline<'a>) {
+    fn exchange<'a>(&'a mut self, server: &'a Arc<DatabaseServer>) -> (&'a mut Link, Deadline<'a>) {
         (&mut self.link, Deadline::new(server, &self.tag, &mut self.condition))
     }
 
@@ -58,7 +58,7 @@ impl Connection {
 }
 
 pub struct Pool {
-    server: Arc<Server>,
+    server: Arc<DatabaseServer>,
     size: u32,
     slots: Arc<Semaphore>,
     /// The most recently used is last.
@@ -67,7 +67,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(server: &Arc<Server>, size: u32) -> Arc<Self> {
+    pub(super) fn new(server: &Arc<DatabaseServer>, size: u32) -> Arc<Self> {
         let slots = Arc::new(Semaphore::new(size as usize));
         Arc::new(Self { server: server.clone(), size, slots, idle: Mutex::default(), has_connected: false.into() })
     }

@@ -36,7 +36,7 @@ pub enum Accepted {
 }
 
 #[derive(sqlx::FromRow)]
-struct ConversationRow {
+struct LockedConversation {
     id: ConversationKey,
     owner: String,
     name: String,
@@ -105,13 +105,13 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
     )
     .run(tx)
     .await?;
-    each("INSERT INTO events (run, seq, format, body) {rows}", events).run(tx).await?;
+    each("INSERT INTO events (run, seq, event_format, body) {rows}", events).run(tx).await?;
     insert_messages(tx, &messages).await?;
     Ok(outcomes)
 }
 
 /// Creates or locks each run's conversation, and gives it to the run if it is free.
-async fn lock_conversations(tx: &mut Session, runs: &[&NewRun], now: i64) -> Result<Vec<ConversationRow>> {
+async fn lock_conversations(tx: &mut Session, runs: &[&NewRun], now: i64) -> Result<Vec<LockedConversation>> {
     let rows = runs.iter().map(|run| {
         let title = title(run.user_input.text());
         row![owner_key(&run.owner), &*run.conversation_id, title, now, now, 1_i64, 1_i64, run.id]

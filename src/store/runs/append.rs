@@ -39,7 +39,7 @@ pub struct Append {
 pub struct SideEffects {
     pub files: Vec<Arc<File>>,
     pub jobs: Vec<Job>,
-    /// For other runs.
+    /// Commands for the inboxes of other runs, such as a child's result for its parent.
     pub commands: Vec<(RunId, Command)>,
 }
 
@@ -166,7 +166,7 @@ async fn insert_events(tx: &mut Session, appends: &[&Append]) -> Result<HashSet<
     let lock = tx.dialect("", "FOR NO KEY UPDATE OF r");
     let insert = format!(
         "WITH v (run, epoch, seq, body) AS ({{rows}})
-         INSERT INTO events (run, seq, format, body)
+         INSERT INTO events (run, seq, event_format, body)
          SELECT v.run, v.seq, {EVENT_FORMAT}, v.body FROM v CROSS JOIN runs r WHERE r.id = v.run AND r.epoch = v.epoch {lock}
          ON CONFLICT (run, seq) DO UPDATE SET body = excluded.body
          RETURNING run, seq"
@@ -184,7 +184,7 @@ async fn park(
     reserved_for: Option<WorkerId>,
 ) -> Result<bool> {
     let (status,): (String,) = sql("UPDATE runs SET epoch = epoch + 1, worker = $3,
-                                        status = CASE WHEN mail = $2 THEN $4 ELSE 'ready' END
+                                        status = CASE WHEN wakes = $2 THEN $4 ELSE 'ready' END
                                     WHERE id = $1 RETURNING status")
     .bind(run)
     .bind(wakes_seen)

@@ -1,6 +1,6 @@
 //! How any process sends a command to a run's driver, wherever that driver is or will be.
 //!
-//! The column `mail` counts the times that a run was woken. A driver that has seen that count has missed nothing.
+//! The column `wakes` counts the times that a run was woken. A driver that has seen that count has missed nothing.
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ impl Store {
     pub async fn inbox(&self, claim: &Claim) -> Result<Inbox> {
         let db = &mut self.read().await?;
         let counters = sql(format!(
-            "SELECT mail, (SELECT count(*) FROM runs WHERE {QUEUED_IN_CONVERSATION}) FROM runs WHERE id = $2"
+            "SELECT wakes, (SELECT count(*) FROM runs WHERE {QUEUED_IN_CONVERSATION}) FROM runs WHERE id = $2"
         ));
         let (wakes, queued): (i64, i64) =
             counters.bind(claim.conversation).bind(claim.run).optional(db).await?.unwrap_or_default();
@@ -65,7 +65,7 @@ impl Store {
 
     /// How often each run that `worker` drives has been woken, for those that have.
     pub async fn wake_counts(&self, worker: WorkerId) -> Result<Vec<(RunId, i64)>> {
-        let counts = sql("SELECT id, mail FROM runs WHERE worker = $1 AND status = 'running' AND mail > 0");
+        let counts = sql("SELECT id, wakes FROM runs WHERE worker = $1 AND status = 'running' AND wakes > 0");
         counts.bind(worker).all(&mut self.read().await?).await
     }
 }
@@ -86,7 +86,7 @@ pub(super) async fn send(tx: &mut Session, run: RunId, command: &Command) -> Res
 /// Makes the run's driver read its inbox. If the run has one of `statuses`, it becomes ready to be claimed.
 pub(super) async fn wake(tx: &mut Session, run: RunId, statuses: &str) -> Result<bool> {
     let raise = sql(format!(
-        "UPDATE runs SET mail = mail + 1, status = CASE WHEN status IN ({statuses}) THEN 'ready' ELSE status END
+        "UPDATE runs SET wakes = wakes + 1, status = CASE WHEN status IN ({statuses}) THEN 'ready' ELSE status END
          WHERE id = $1 AND status NOT IN ('completed', 'failed', 'cancelled')"
     ));
     Ok(raise.bind(run).run(tx).await? > 0)

@@ -153,6 +153,11 @@ impl Store {
     pub async fn resign(&self, worker: WorkerId) -> Result<()> {
         let mut tx = self.begin().await?;
         sql(format!("{MAKE_READY}, worker = NULL WHERE worker = $1 AND {RUNNING}")).bind(worker).run(&mut tx).await?;
+        // An orderly stop is not the job's fault, so the attempt does not count.
+        sql("UPDATE jobs SET worker = NULL, attempts = attempts - 1 WHERE worker = $1")
+            .bind(worker)
+            .run(&mut tx)
+            .await?;
         sql("DELETE FROM workers WHERE id = $1").bind(worker).run(&mut tx).await?;
         tx.commit().await
     }

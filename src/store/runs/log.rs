@@ -19,7 +19,7 @@ pub(super) struct Log {
 impl Log {
     /// From `seq` on, which is where an earlier read ended.
     pub async fn read(db: &mut Session, run: RunId, seq: usize) -> Result<Self> {
-        let select = sql("SELECT format, body FROM events WHERE run = $1 AND seq >= $2 ORDER BY seq");
+        let select = sql("SELECT event_format, body FROM events WHERE run = $1 AND seq >= $2 ORDER BY seq");
         let mut log = Self::default();
         for (format, body) in select.bind(run).bind(seq).all::<(i64, String)>(db).await? {
             log.push(format, &body);

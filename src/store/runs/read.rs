@@ -158,21 +158,27 @@ impl RunRow {
             && (seq > 0 || !events.is_empty())
             && !matches!(events.last(), Some(Event::RunFinished { .. }))
         {
-            events.push(Event::RunFinished { outcome: Outcome::Failed(set_aside(problem)), elapsed_ms: 0 });
+            events
+                .push(Event::RunFinished { outcome: Outcome::Failed(set_aside(&self.status, problem)), elapsed_ms: 0 });
         }
         events
     }
 }
 
-fn set_aside(problem: Option<StoreError>) -> RunError {
+fn set_aside(status: &str, problem: Option<StoreError>) -> RunError {
     let cause = problem.map_or("its log could not be read or resumed".into(), |it| headline(&it.to_string(), 200));
-    let detail = format!("The run is set aside, with its log kept: {cause}. Send the message again.");
+    let detail = match status {
+        "failed" => {
+            format!("The run is set aside, with its log kept: {cause}. Check what its tools did, then try again.")
+        }
+        _ => format!("The run is {status}, but cannot be shown: {cause}."),
+    };
     RunError::new(RunErrorCode::RunUnreadable, detail)
 }
 
 /// Folds the logs of `rows`, in that order.
 async fn replay(db: &mut Session, rows: &[RunRow]) -> Result<Vec<Run>> {
-    let select = "SELECT run, format, body FROM events WHERE run IN ({rows}) ORDER BY run, seq";
+    let select = "SELECT run, event_format, body FROM events WHERE run IN ({rows}) ORDER BY run, seq";
     let mut logs = HashMap::<RunId, Log>::new();
     for (run, format, body) in each(select, rows.iter().map(|it| row![it.id])).all::<(_, _, String)>(db).await? {
         logs.entry(run).or_default().push(format, &body);
