@@ -26,7 +26,7 @@ pub struct Failure {
     pub wait: Option<Duration>,
     /// One line for the operator, in the provider's words where it gave any.
     pub reason: String,
-    /// The remedy rests on words that the request holds too.
+    /// The kind or the remedy rests on words that the request holds too.
     pub may_be_quoted: bool,
 }
 
@@ -138,7 +138,7 @@ impl RequestError {
                     (reason, Some(status)) if reason.is_empty() => format!("HTTP {status}, with no message"),
                     (reason, _) => reason,
                 };
-                Failure { kind, remedy, status, wait: wait.or(body.wait), reason, may_be_quoted: remedy != own.1 }
+                Failure { kind, remedy, status, wait: wait.or(body.wait), reason, may_be_quoted: (kind, remedy) != own }
             }
         }
     }

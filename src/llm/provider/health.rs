@@ -142,6 +142,7 @@ impl HealthTracker {
             // These may follow from what one caller asked, so they must not keep the provider from others.
             (BadRequest, _) | (_, Remedy::Adjust(_) | Remedy::Reask) | (BadReply, Remedy::Retry) => None,
             (_, Remedy::CoolDown) => Some(LONG_COOLDOWN),
+            _ if failure.may_be_quoted => None,
             (RateLimit | Timeout, _) | (Unreachable, Remedy::Next) => Some(SHORT_COOLDOWN),
             _ => {
                 state.errors_in_a_row = state.errors_in_a_row.saturating_add(1);

@@ -98,3 +98,18 @@ async fn an_error_that_quotes_the_request_is_not_taken_for_what_it_quotes() {
         assert_eq!(health(&errand, "cause").await, json!(["bad_request", null]));
     }
 }
+
+#[tokio::test]
+async fn wording_that_the_prompt_shares_gives_the_kind_and_starts_no_cooldown() {
+    let model = always(Script::error(400, "Your credit balance is too low")).await;
+    let errand = Errand::with(&model).await;
+
+    for _ in 0..3 {
+        assert_eq!(
+            outage(&errand, "Why is it that my credit balance is too low?").await["attempts"][0]["kind"],
+            "quota"
+        );
+    }
+
+    assert_eq!(health(&errand, "status").await, json!(["failing"]));
+}
