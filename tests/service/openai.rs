@@ -123,6 +123,14 @@ async fn a_lead_up_stays_and_progress_is_reasoning() {
 }
 
 #[tokio::test]
+async fn a_lead_up_stays_when_it_comes_at_once_with_the_models_reasoning() {
+    let lead_up = says("<think>This needs a sum.</think>Let me see.").then_calls(calculates("6*7"));
+    let model = Provider::scripted([lead_up, says("It is 42.")]).await;
+    let app = Errand::with(&model).await;
+    assert_eq!(stream(&app, asking("Go")).await.finish().await.joined(CONTENT), "Let me see.\n\nIt is 42.");
+}
+
+#[tokio::test]
 async fn a_failure_after_text_is_an_error_and_stops_the_run() {
     let (gate, never) = (Gate::default(), Gate::default());
     let first = Provider::answering({

@@ -71,3 +71,20 @@ async fn sigterm_ends_the_wait_and_leaves_the_database_as_it_was() {
     assert_eq!(schema_version(&setup).await, 2);
     assert_eq!(setup.database.number("SELECT count(*) FROM workers").await, 1);
 }
+
+#[tokio::test]
+async fn an_old_process_that_was_only_paused_can_write_to_no_run_afterwards() {
+    let setup = used_by_an_old_process(&Provider::scripted([]).await).await;
+    let old_writes = [
+        "INSERT INTO events (run, seq, format, body) SELECT id, 0, 1, '[]' FROM runs WHERE false",
+        "UPDATE runs SET mail = mail + 1 WHERE false",
+    ];
+    for statement in old_writes {
+        setup.database.execute(statement).await;
+    }
+    setup.database.execute("UPDATE workers SET expires_at = 1").await;
+    let _app = setup.start().await;
+    for statement in old_writes {
+        assert!(setup.database.try_execute(statement).await.is_err(), "{statement}");
+    }
+}

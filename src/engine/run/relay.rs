@@ -51,8 +51,14 @@ impl Relay {
 
     pub fn reset(&self, reason: ResetReason) {
         let mut pending = self.pending();
-        pending.held.iter_mut().for_each(String::clear);
-        self.feed.write(|record| record.reset(reason));
+        let held = pending.held.as_mut().map(std::mem::take).unwrap_or_default();
+        self.feed.write(|record| {
+            // Clients keep the words that lead up to a call, so these go out even ahead of a notice.
+            if matches!(reason, ResetReason::ToolCall) {
+                record.push_text(&held);
+            }
+            record.reset(reason);
+        });
     }
 
     /// For one model call, whose text is dropped unless it `writes_answer`.

@@ -26,10 +26,14 @@ impl Database {
     }
 
     pub async fn execute(&self, statements: &str) {
+        self.try_execute(statements).await.unwrap();
+    }
+
+    pub async fn try_execute(&self, statements: &str) -> sqlx::Result<()> {
         let statements = sqlx::raw_sql(AssertSqlSafe(statements));
         match self.is_postgres() {
-            true => drop(statements.execute(&mut PgConnection::connect(&self.url).await.unwrap()).await.unwrap()),
-            false => drop(statements.execute(&mut SqliteConnection::connect(&self.url).await.unwrap()).await.unwrap()),
+            true => statements.execute(&mut PgConnection::connect(&self.url).await.unwrap()).await.map(drop),
+            false => statements.execute(&mut SqliteConnection::connect(&self.url).await.unwrap()).await.map(drop),
         }
     }
 
