@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::*;
+use crate::domain::*;
 
 /// Written beside every stored event. Raise it when older logs need converting as they are read.
 pub const EVENT_FORMAT: i64 = 2;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Arguments, StepId};
+use crate::domain::{Arguments, StepId};
 
 /// A step as the planner asked for it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Content, FileRef, Owner, RunId, Usage, is_default};
+use crate::domain::{Content, FileRef, Owner, RunId, Usage, is_default};
 
 pub type Arguments = Arc<Map<String, Value>>;
 
@@ -72,7 +72,6 @@ pub struct CallResult {
     /// URLs that the tool found, which later calls may fetch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Arc<str>>,
-
     /// Of the model calls that the tool made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
@@ -80,8 +79,7 @@ pub struct CallResult {
 
 impl CallResult {
     pub fn new(status: CallStatus, output: impl Into<Content>) -> Self {
-        let output = output.into();
-        Self { status, output, number: None, links: Vec::new(), usage: Usage::default() }
+        Self { status, output: output.into(), number: None, links: Vec::new(), usage: Usage::default() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::*;
+use crate::domain::*;
 
 /// The `data` of a server-sent event. Its `type` repeats the event's name.
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema, strum::IntoStaticStr)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Content, RunId, is_default};
+use crate::domain::{Content, RunId, is_default};
 
 /// Unset fields take the agent's value, then the service's.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

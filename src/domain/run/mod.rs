@@ -1,4 +1,10 @@
-//! A run as callers see it: a fold over its events.
+//! A run: what is asked of it, the events in its log, and the [`Run`] that callers see, which is a fold over them.
+
+mod event;
+mod plan;
+mod request;
+mod tool_call;
+mod update;
 
 use std::sync::Arc;
 
@@ -7,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::*;
+pub use self::{event::*, plan::*, request::*, tool_call::*, update::*};
+use super::{DEFAULT_AGENT, ProviderFailure, RunId, StepId, Usage};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Run {
@@ -122,6 +129,11 @@ impl Run {
 
     pub fn apply(&mut self, event: &Event) {
         self.status = RunStatus::Running;
+        self.fold(event);
+    }
+
+    /// Gives `None` for an event about a step or a call that the log does not have.
+    fn fold(&mut self, event: &Event) -> Option<()> {
         match event {
             Event::RunStarted { conversation_id, request, at, origin } => {
                 (self.origin, self.parent_run_id) = (*origin, request.parent.as_ref().map(|parent| parent.run_id));
@@ -138,15 +150,15 @@ impl Run {
                 self.elapsed_ms = *elapsed_ms;
             }
             Event::Planned { goal, summary, steps, .. } => self.plans.push(Plan::pending(goal, summary, steps)),
-            Event::StepStarted { step, attempt } => self.change_step(*step, |step| {
+            Event::StepStarted { step, attempt } => {
+                let step = self.step_mut(*step)?;
                 (step.status, step.attempts) = (StepStatus::Running, *attempt);
-            }),
-            Event::Reflected { step: Some(step), review } => {
-                self.change_step(*step, |step| step.reflection = Some(review.clone()));
             }
-            Event::StepFinished { step, status, result } => self.change_step(*step, |step| {
+            Event::Reflected { step, review } => self.step_mut((*step)?)?.reflection = Some(review.clone()),
+            Event::StepFinished { step, status, result } => {
+                let step = self.step_mut(*step)?;
                 (step.status, step.result) = (*status, result.clone());
-            }),
+            }
             Event::ToolCalled { call_id, step, tool, arguments } => self.tool_calls.push(ToolCall {
                 call_id: call_id.clone(),
                 step_id: *step,
@@ -157,21 +169,17 @@ impl Run {
                 artifacts: Vec::new(),
                 may_have_happened: false,
             }),
-            Event::CallSuspended { call_id, wait } => self.change_call(call_id, |call| match *wait {
-                Wait::Approval { may_have_happened } => {
-                    (call.status, call.may_have_happened) = (CallStatus::AwaitingApproval, may_have_happened)
-                }
-                Wait::Client | Wait::Child => call.status = CallStatus::Suspended,
-            }),
-            Event::CallResolved { call_id, .. } => {
-                self.change_call(call_id, |call| call.status = CallStatus::Pending);
+            Event::CallSuspended { call_id, wait: Wait::Approval { may_have_happened } } => {
+                let call = self.call_mut(call_id)?;
+                (call.status, call.may_have_happened) = (CallStatus::AwaitingApproval, *may_have_happened);
             }
+            Event::CallSuspended { call_id, .. } => self.call_mut(call_id)?.status = CallStatus::Suspended,
+            Event::CallResolved { call_id, .. } => self.call_mut(call_id)?.status = CallStatus::Pending,
             Event::ToolFinished { call_id, result } => {
                 self.usage += result.usage;
-                self.change_call(call_id, |call| {
-                    (call.status, call.output) = (result.status, Some(result.output.text().clone()));
-                    call.artifacts = result.output.files().map(ArtifactRef::from).collect();
-                });
+                let call = self.call_mut(call_id)?;
+                (call.status, call.output) = (result.status, Some(result.output.text().clone()));
+                call.artifacts = result.output.files().map(ArtifactRef::from).collect();
             }
             Event::UsageSpent(usage) => self.usage += *usage,
             Event::Parked { elapsed_ms } => {
@@ -180,40 +188,31 @@ impl Run {
                 self.elapsed_ms = *elapsed_ms;
             }
             Event::RunFinished { outcome, elapsed_ms } => {
-                self.elapsed_ms = *elapsed_ms;
-                self.finish(outcome);
+                (self.status, self.answer, self.elapsed_ms) =
+                    (outcome.status(), outcome.answer().cloned(), *elapsed_ms);
+                match outcome {
+                    Outcome::Completed { stop_reason, output, .. } => {
+                        (self.stop_reason, self.output) = (Some(*stop_reason), output.clone());
+                    }
+                    Outcome::Cancelled { partial_answer } => self.partial = partial_answer.is_some(),
+                    Outcome::Failed(error) => self.error = Some(error.clone()),
+                }
             }
             Event::Thought { .. }
             | Event::ProviderFailed(_)
             | Event::ModelFailed { .. }
             | Event::SentBack { .. }
             | Event::ToolStarted { .. }
-            | Event::Reflected { step: None, .. }
             | Event::Halted(_) => {}
         }
+        Some(())
     }
 
-    fn finish(&mut self, outcome: &Outcome) {
-        self.status = outcome.status();
-        self.answer = outcome.answer().cloned();
-        match outcome {
-            Outcome::Completed { stop_reason, output, .. } => {
-                (self.stop_reason, self.output) = (Some(*stop_reason), output.clone());
-            }
-            Outcome::Cancelled { partial_answer } => self.partial = partial_answer.is_some(),
-            Outcome::Failed(error) => self.error = Some(error.clone()),
-        }
+    fn step_mut(&mut self, id: StepId) -> Option<&mut Step> {
+        self.plans.last_mut()?.steps.iter_mut().find(|step| step.id == id)
     }
 
-    fn change_step(&mut self, id: StepId, change: impl FnOnce(&mut Step)) {
-        if let Some(step) = self.plans.last_mut().and_then(|plan| plan.steps.iter_mut().find(|step| step.id == id)) {
-            change(step);
-        }
-    }
-
-    fn change_call(&mut self, id: &str, change: impl FnOnce(&mut ToolCall)) {
-        if let Some(call) = self.tool_calls.iter_mut().rfind(|call| *call.call_id == *id) {
-            change(call);
-        }
+    fn call_mut(&mut self, id: &str) -> Option<&mut ToolCall> {
+        self.tool_calls.iter_mut().rfind(|call| *call.call_id == *id)
     }
 }
