@@ -99,11 +99,8 @@ impl RequestError {
     pub fn unanswered(error: reqwest::Error) -> Self {
         // A pooled connection that the server has just closed fails after it is connected; a fresh one may work.
         let remedy = if error.is_connect() { Remedy::Next } else { Remedy::Retry };
-        Self::Observed(
-            FailureKind::Unreachable,
-            remedy,
-            anyhow::Error::from(error.without_url()).root_cause().to_string(),
-        )
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        Self::Observed(FailureKind::Unreachable, remedy, cause)
     }
 
     /// An error inside a reply whose status was 200.
@@ -115,14 +112,10 @@ impl RequestError {
 
     pub fn classify(self, redactor: &Redactor) -> Failure {
         match self {
-            Self::Observed(kind, remedy, what) => Failure {
-                kind,
-                remedy,
-                status: None,
-                wait: None,
-                reason: redactor.scan(&what).reason(),
-                may_be_quoted: false,
-            },
+            Self::Observed(kind, remedy, what) => {
+                let reason = redactor.scan(&what).reason();
+                Failure { kind, remedy, status: None, wait: None, reason, may_be_quoted: false }
+            }
             Self::Reported { status, wait, body } => {
                 let body = ErrorBody::read(&body);
                 let message = redactor.scan(&body.message());

@@ -20,7 +20,7 @@ use crate::{
 /// The planner's tool, whose `steps` hold the arguments of other tools.
 pub const PLAN_TOOL: &str = "submit_plan";
 
-pub type Object = Map<String, Value>;
+pub type Members = Map<String, Value>;
 
 const NAMESPACES: &[&str] = &["functions", "function", "tools", "tool", "default_api"];
 
@@ -47,12 +47,12 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
 }
 
 /// Reads and repairs a call's arguments. The error is in words for the model.
-pub fn arguments(raw: &str, tool: &ToolSpec) -> Result<Object, String> {
+pub fn arguments(raw: &str, tool: &ToolSpec) -> Result<Members, String> {
     structured(raw, &Shape::of(tool)).and_then(|object| repair(object, tool)).map_err(|error| error.to_string())
 }
 
 /// Converts values to the types in the tool's schema, at any depth, unless `arguments` satisfy it as they are.
-pub fn repair(arguments: Object, tool: &ToolSpec) -> Result<Object, ParseError> {
+pub fn repair(arguments: Members, tool: &ToolSpec) -> Result<Members, ParseError> {
     let mut repaired = arguments.clone();
     // Some models fill an empty object with an empty key.
     repaired.shift_remove("");
@@ -61,16 +61,16 @@ pub fn repair(arguments: Object, tool: &ToolSpec) -> Result<Object, ParseError> 
     exact(if repaired == arguments || is_valid(&arguments, tool) { &arguments } else { &repaired })
 }
 
-fn exact(object: &Object) -> Result<Object, ParseError> {
+fn exact(object: &Members) -> Result<Members, ParseError> {
     object.iter().map(|(name, value)| Ok((name.clone(), json::exact(value)?))).collect()
 }
 
-fn is_valid(arguments: &Object, tool: &ToolSpec) -> bool {
+fn is_valid(arguments: &Members, tool: &ToolSpec) -> bool {
     exact(arguments).is_ok_and(|arguments| Validator::lenient(&tool.parameters).accepts(&arguments.into()))
 }
 
 /// A stored plan does not keep how its numbers were spelt, so a step that gives `1.10` for a string is repaired here.
-fn keep_spellings(plan: &mut Object, tools: &[Arc<ToolSpec>]) -> Result<(), ParseError> {
+fn keep_spellings(plan: &mut Members, tools: &[Arc<ToolSpec>]) -> Result<(), ParseError> {
     for step in plan.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(tool) = step["tool"].as_str().and_then(|name| find_tool(name, tools))
             && let Some(Value::Object(arguments)) = step.get_mut("arguments")
@@ -86,16 +86,12 @@ fn keep_spellings(plan: &mut Object, tools: &[Arc<ToolSpec>]) -> Result<(), Pars
 pub fn call(
     name: &str,
     tools: &[Arc<ToolSpec>],
-    read: impl FnOnce(&Shape) -> Result<Object, ParseError>,
+    read: impl FnOnce(&Shape) -> Result<Members, ParseError>,
 ) -> RequestedCall {
     let tool = find_tool(name, tools);
     let shape = tool.map(|tool| Shape::of(tool)).unwrap_or_default();
-    let mut call = RequestedCall {
-        id: String::new(),
-        tool: tool.map_or_else(|| name.into(), |tool| tool.name.clone()),
-        arguments: Arc::default(),
-        fault: None,
-    };
+    let name = tool.map_or_else(|| name.into(), |tool| tool.name.clone());
+    let mut call = RequestedCall { id: String::new(), tool: name, arguments: Arc::default(), fault: None };
     let read = read(&shape).and_then(|mut object| {
         let Some(tool) = tool else { return exact(&object) };
         if *tool.name == *PLAN_TOOL {
@@ -118,10 +114,10 @@ pub fn refuse(call: &mut RequestedCall, error: ParseError) {
 }
 
 /// Arguments with a syntax: JSON, perhaps among prose or in a string, or `name = value` pairs.
-pub fn structured(raw: &str, shape: &Shape) -> Result<Object, ParseError> {
+pub fn structured(raw: &str, shape: &Shape) -> Result<Members, ParseError> {
     let raw = raw.trim();
     if matches!(raw, "" | "null" | "None" | "[]" | "()") {
-        return Ok(Object::new());
+        return Ok(Members::new());
     }
     if raw.starts_with(string::opens)
         && let Some(string) = json::whole(raw)
@@ -150,9 +146,9 @@ pub fn structured(raw: &str, shape: &Shape) -> Result<Object, ParseError> {
 }
 
 /// Takes off the layers that models put around an object: an envelope, a string, a list of one.
-pub fn from_value(value: Value, shape: &Shape) -> Result<Object, ParseError> {
+pub fn from_value(value: Value, shape: &Shape) -> Result<Members, ParseError> {
     match value {
-        Value::Null => Ok(Object::new()),
+        Value::Null => Ok(Members::new()),
         _ if json::spelling(&value).is_some() => lone(value, shape),
         Value::Object(object) => {
             let inner = wrapped(&object, shape).filter(|_| shape.tool.is_some_and(|tool| !is_valid(&object, tool)));
@@ -174,12 +170,12 @@ pub fn from_value(value: Value, shape: &Shape) -> Result<Object, ParseError> {
     }
 }
 
-pub fn has_parameter(object: &Object, shape: &Shape) -> bool {
+pub fn has_parameter(object: &Members, shape: &Shape) -> bool {
     object.keys().any(|key| shape.declares(key))
 }
 
 /// The arguments inside `object`, if it is not itself the arguments.
-fn wrapped<'v>(object: &'v Object, shape: &Shape) -> Option<&'v Value> {
+fn wrapped<'v>(object: &'v Members, shape: &Shape) -> Option<&'v Value> {
     if has_parameter(object, shape) {
         return None;
     }
@@ -199,9 +195,9 @@ fn wrapped<'v>(object: &'v Object, shape: &Shape) -> Option<&'v Value> {
     }
 }
 
-pub fn lone(value: Value, shape: &Shape) -> Result<Object, ParseError> {
+pub fn lone(value: Value, shape: &Shape) -> Result<Members, ParseError> {
     let name = shape.sole_property().ok_or(ParseError::Malformed)?;
-    Ok(Object::from_iter([(name.to_owned(), value)]))
+    Ok(Members::from_iter([(name.to_owned(), value)]))
 }
 
 pub fn is_assignment(raw: &str, shape: &Shape) -> bool {
@@ -209,8 +205,8 @@ pub fn is_assignment(raw: &str, shape: &Shape) -> bool {
 }
 
 /// `name = value` or `name: value`, separated by commas or line breaks.
-pub fn assignments(mut text: &str, shape: &Shape) -> Result<Object, ParseError> {
-    let mut object = Object::new();
+pub fn assignments(mut text: &str, shape: &Shape) -> Result<Members, ParseError> {
+    let mut object = Members::new();
     while !text.is_empty() {
         let (name, written) = json::key(text).map_err(|_| ParseError::Malformed)?;
         if !shape.declares(&name) {

@@ -1,13 +1,13 @@
 //! A tool's input in the text protocol, where the bare value of its one parameter will also do.
 
 use super::{
-    arguments::{Object, assignments, from_value, has_parameter, is_assignment, lone, structured},
+    arguments::{Members, assignments, from_value, has_parameter, is_assignment, lone, structured},
     fence,
     json::{self, ParseError, string},
     shape::Shape,
 };
 
-pub fn read(raw: &str, shape: &Shape) -> Result<Object, ParseError> {
+pub fn read(raw: &str, shape: &Shape) -> Result<Members, ParseError> {
     let raw = without_lead_in(raw.trim(), shape);
     let raw = match fence::opened(raw).map(str::trim_start) {
         Some(inside) if json::opens_object(inside) => inside,
@@ -27,7 +27,7 @@ pub fn read(raw: &str, shape: &Shape) -> Result<Object, ParseError> {
             read => return read,
         }
     } else if !shape.has_properties() || matches!(raw, "" | "null" | "None") {
-        return Ok(Object::new());
+        return Ok(Members::new());
     } else if raw.starts_with(string::opens)
         && let (string, "") = string::read(unremarked)?
     {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    arguments::{self, Object, find_tool},
+    arguments::{self, Members, find_tool},
     envelope::{ARGUMENT_KEYS, Envelope, NAME_KEYS},
     fence,
     json::{self, ParseError},
@@ -185,7 +185,7 @@ fn pythonic<'t>(text: &'t str, tools: Tools) -> Option<(RequestedCall, &'t str)>
     let (name, rest) = split_name(text);
     find_tool(name, tools)?;
     let mut rest = rest.strip_prefix('(')?.trim_start();
-    let mut object = Object::new();
+    let mut object = Members::new();
     let read = loop {
         if let Some(after) = rest.strip_prefix(')') {
             rest = after;
@@ -218,7 +218,7 @@ fn element<'t>(name: &str, body: &'t str, tools: Tools) -> (RequestedCall, &'t s
             rest = after;
             return arguments::from_value(value, shape);
         }
-        let mut object = Object::new();
+        let mut object = Members::new();
         while let Some(parameter) = strip_any(body, PARAMETERS) {
             let (key, after) = split_name(parameter.trim_start_matches(['"', '\'']));
             let (open, close) =

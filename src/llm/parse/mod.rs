@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use arguments::{PLAN_TOOL, arguments, find_tool, repair};
 pub use json::{ParseError, number};
 use reasoning::{ReasoningSplitter, Segment};
-use scanner::{Scanner, State, Tail};
+use scanner::{ScanState, Scanner, Tail};
 use serde_json::Value;
 
 use super::Listener;
@@ -107,29 +107,22 @@ impl<'a> ReplyParser<'a> {
         self.scanner.push("", true);
         let tools = self.scanner.tools;
         let written = self.read_tail(cut_off);
-        let calls = if calls.is_empty() {
-            written.and_then(
-                |calls| if calls.is_empty() && self.scanner.shown.is_empty() { Err(EMPTY) } else { Ok(calls) },
-            )
-        } else {
-            let read = |raw: RawCall| {
-                let call = arguments::call(&raw.name, tools, |shape| arguments::structured(&raw.arguments, shape));
-                RequestedCall { id: raw.id, ..call }
-            };
-            Ok(refuse_last(calls.into_iter().map(read).collect(), cut_off))
+        let read = |raw: RawCall| {
+            let call = arguments::call(&raw.name, tools, |shape| arguments::structured(&raw.arguments, shape));
+            RequestedCall { id: raw.id, ..call }
         };
-        match calls {
-            Ok(calls) => {
-                if calls.is_empty() {
-                    self.scanner.show_last_space();
-                }
-                Ok(ParsedReply { text: self.scanner.shown, calls })
-            }
-            Err(advice) => {
+        let calls = match written {
+            _ if !calls.is_empty() => refuse_last(calls.into_iter().map(read).collect(), cut_off),
+            Ok(calls) if !calls.is_empty() || !self.scanner.shown.is_empty() => calls,
+            unusable => {
                 self.scanner.reset();
-                Err(Unusable(advice.to_owned()))
+                return Err(Unusable(unusable.err().unwrap_or(EMPTY).to_owned()));
             }
+        };
+        if calls.is_empty() {
+            self.scanner.show_last_space();
         }
+        Ok(ParsedReply { text: self.scanner.shown, calls })
     }
 
     /// The calls in the text that was held back. If it turns out to be answer text, it is shown.
@@ -139,8 +132,8 @@ impl<'a> ReplyParser<'a> {
         let has_effects = |call: &RequestedCall| find_tool(&call.tool, tools).is_some_and(|tool| tool.has_effects);
         let is_output = || Some(Validator::new(self.output_schema?).ok()?.accepts(&json(&tail)?));
         match scanner.state {
-            State::Opening | State::Prose | State::Answer => {}
-            State::Held(Tail::Whole) => match leaked::whole(&tail, tools) {
+            ScanState::Opening | ScanState::Prose | ScanState::Answer => {}
+            ScanState::Held(Tail::Whole) => match leaked::whole(&tail, tools) {
                 Some(_) if is_output() == Some(true) => scanner.show(&tail),
                 // A model that has native calls, and writes one out instead, may have been asked only to show it.
                 Some(calls) if scanner.text_protocol || !calls.iter().any(has_effects) => {
@@ -148,13 +141,13 @@ impl<'a> ReplyParser<'a> {
                 }
                 _ => scanner.show(&tail),
             },
-            State::Held(Tail::Tagged { may_be_example }) => match leaked::tagged(tail.trim_start(), tools) {
+            ScanState::Held(Tail::Tagged { may_be_example }) => match leaked::tagged(tail.trim_start(), tools) {
                 (_, rest) if may_be_example && !rest.is_empty() && !rest.starts_with(['{', '<']) => scanner.show(&tail),
                 (calls, _) if leaked::is_document(tail.trim_start(), &calls, tools) => scanner.show(&tail),
                 (calls, _) if calls.is_empty() => return Err(BROKEN_CALL),
                 (calls, _) => return Ok(refuse_last(calls, cut_off)),
             },
-            State::Steps | State::Held(Tail::Steps) => {
+            ScanState::Steps | ScanState::Held(Tail::Steps) => {
                 let steps = steps::read_to_end(tail.trim_start(), scanner.shown.is_empty(), tools);
                 let opens_in_protocol = steps.is_protocol && scanner.shown.is_empty();
                 if steps.calls.is_empty() && steps.answer.is_none() && !opens_in_protocol {

@@ -20,7 +20,7 @@ pub enum Segment<'t> {
 }
 
 #[derive(Default, Clone, Copy)]
-enum State {
+enum SplitState {
     #[default]
     Opening,
     /// In a block whose text starts at this offset.
@@ -33,7 +33,7 @@ enum State {
 #[derive(Default)]
 pub struct ReasoningSplitter {
     raw: String,
-    state: State,
+    state: SplitState,
     /// `raw` has been given out up to here.
     sent: usize,
     /// `raw` has been searched up to here for what ends the current state.
@@ -58,10 +58,10 @@ impl ReasoningSplitter {
     /// The next segment that the text so far decides.
     pub fn next_segment(&mut self) -> Option<Segment<'_>> {
         match self.state {
-            State::Opening => self.open(),
-            State::Block(tags, start) => self.close(tags, start),
-            State::Unsure(line) => self.watch(line),
-            State::Text => self.text_until(self.raw.len()),
+            SplitState::Opening => self.open(),
+            SplitState::Block(tags, start) => self.close(tags, start),
+            SplitState::Unsure(line) => self.watch(line),
+            SplitState::Text => self.text_until(self.raw.len()),
         }
     }
 
@@ -70,7 +70,7 @@ impl ReasoningSplitter {
     }
 
     fn reasoning(&mut self, tags: Tags, text: std::ops::Range<usize>, resume: usize) -> Option<Segment<'_>> {
-        (self.state, self.used, self.sent, self.searched) = (State::Opening, Some(tags), resume, resume);
+        (self.state, self.used, self.sent, self.searched) = (SplitState::Opening, Some(tags), resume, resume);
         Some(Segment::Reasoning(&self.raw[text]))
     }
 
@@ -79,16 +79,16 @@ impl ReasoningSplitter {
         self.searched = self.raw.len() - rest.len();
         let mut possible = TAGS.into_iter().filter(|tags| self.used.is_none_or(|used| used == *tags));
         if let Some(tags) = possible.clone().find(|(open, _)| rest.starts_with(open)) {
-            self.state = State::Block(tags, self.searched + tags.0.len());
+            self.state = SplitState::Block(tags, self.searched + tags.0.len());
         } else if !self.ended && possible.any(|(open, _)| open.starts_with(rest)) {
             return None;
         } else if self.used.is_some() {
             // The answer's first line keeps its indentation.
             let space = &self.raw[self.sent..self.searched];
             self.sent += space.rfind('\n').map_or(space.len(), |at| at + 1);
-            self.state = State::Text;
+            self.state = SplitState::Text;
         } else {
-            (self.state, self.searched) = (State::Unsure(0), 0);
+            (self.state, self.searched) = (SplitState::Unsure(0), 0);
         }
         self.next_segment()
     }
@@ -103,7 +103,7 @@ impl ReasoningSplitter {
         }
         // A whole reply such as "<thinking> tags help" is a sentence about the tag. Unfinished reasoning may hold calls.
         if (!self.has_tools || TAGS[2..].contains(&tags)) && !self.cut_off && self.raw[start..].starts_with(' ') {
-            self.state = State::Text;
+            self.state = SplitState::Text;
             return self.next_segment();
         }
         self.reasoning(tags, start..len, len)
@@ -113,7 +113,7 @@ impl ReasoningSplitter {
         loop {
             let end = self.raw[self.searched..].find('\n').map_or(self.raw.len(), |at| self.searched + at);
             let line = &self.raw[start..end];
-            (self.state, self.searched) = (State::Unsure(start), end);
+            (self.state, self.searched) = (SplitState::Unsure(start), end);
             // An indented line is code.
             let may_close = line.len() <= MAX_CLOSING_LINE && !line.starts_with('\t') && !line.starts_with("    ");
             let may_close = may_close && self.fences.is_empty();
@@ -123,7 +123,7 @@ impl ReasoningSplitter {
             } else if may_close && line.trim() == THINK.1 {
                 return if self.sent < start { self.text_until(start) } else { self.reasoning(THINK, 0..start, end) };
             } else if is_last || line.contains(THINK.1) || opens_block(line.trim()) {
-                self.state = State::Text;
+                self.state = SplitState::Text;
                 return self.next_segment();
             }
             self.fences.read_line(line);

@@ -12,7 +12,7 @@ use super::{
 use crate::{domain::ToolSpec, llm::Listener};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum ScanState {
     /// Nothing but space so far.
     Opening,
     /// Answer text without a label, which protocol text may still follow.
@@ -39,7 +39,7 @@ pub struct Scanner<'a> {
     pub tools: &'a [Arc<ToolSpec>],
     pub listener: &'a dyn Listener,
     pub text_protocol: bool,
-    pub state: State,
+    pub state: ScanState,
     raw: String,
     /// `raw` has been looked at up to here.
     at: usize,
@@ -66,7 +66,7 @@ impl<'a> Scanner<'a> {
             tools,
             listener,
             text_protocol,
-            state: State::Opening,
+            state: ScanState::Opening,
             raw: String::new(),
             at: 0,
             pending: 0,
@@ -82,7 +82,7 @@ impl<'a> Scanner<'a> {
 
     pub fn push(&mut self, piece: &str, ended: bool) {
         self.raw.push_str(piece);
-        while self.at < self.raw.len() && !matches!(self.state, State::Held(_)) && self.advance(ended).is_ok() {}
+        while self.at < self.raw.len() && !matches!(self.state, ScanState::Held(_)) && self.advance(ended).is_ok() {}
         self.show_pending();
     }
 
@@ -119,7 +119,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn show_pending(&mut self) {
-        if matches!(self.state, State::Prose | State::Answer) && self.has_unshown_text {
+        if matches!(self.state, ScanState::Prose | ScanState::Answer) && self.has_unshown_text {
             let margin = if self.text_protocol { "" } else { &self.raw[..self.start] };
             self.pending += show(margin, &self.raw[self.pending..self.at], &mut self.shown, self.listener);
             self.has_unshown_text = false;
@@ -132,16 +132,16 @@ impl<'a> Scanner<'a> {
         self.at += len;
     }
 
-    fn hold(&mut self, state: State) {
+    fn hold(&mut self, state: ScanState) {
         self.show_pending();
         self.state = state;
     }
 
     fn advance(&mut self, ended: bool) -> Result<(), Undecided> {
-        if self.state == State::Opening {
+        if self.state == ScanState::Opening {
             return self.open(ended);
         }
-        let reads_labels = self.state == State::Steps || self.state == State::Prose && self.fences.is_empty();
+        let reads_labels = self.state == ScanState::Steps || self.state == ScanState::Prose && self.fences.is_empty();
         if self.at == self.line && reads_labels && self.text_protocol && self.labelled != Some(self.at) {
             let found = label::ahead(Lookahead::new(&self.raw[self.at..], ended))?;
             self.labelled = Some(self.at);
@@ -177,30 +177,27 @@ impl<'a> Scanner<'a> {
         let inside = fenced.unwrap_or(text);
         let label = if self.text_protocol { label::ahead(inside)? } else { None };
         self.state = match label {
-            Some(_) if fenced.is_some() => State::Held(Tail::Steps),
-            Some(_) => State::Steps,
-            None if !self.tools.is_empty() && leaked::may_be_whole(inside, self.tools)? => State::Held(Tail::Whole),
-            None => State::Prose,
+            Some(_) if fenced.is_some() => ScanState::Held(Tail::Steps),
+            Some(_) => ScanState::Steps,
+            None if !self.tools.is_empty() && leaked::may_be_whole(inside, self.tools)? => ScanState::Held(Tail::Whole),
+            None => ScanState::Prose,
         };
         Ok(())
     }
 
     fn on_label(&mut self, found: label::Labelled) {
         match (self.state, found.label) {
-            (State::Prose, Label::Thought | Label::Action) => self.hold(State::Steps),
-            (State::Prose, Label::FinalAnswer) | (State::Steps, Label::FinalAnswer | Label::Answer) => {
-                self.hold(State::Held(Tail::Steps));
-                let steps = steps::read(
-                    self.raw[self.pending..self.at + found.len].trim_start(),
-                    self.shown.is_empty(),
-                    self.tools,
-                );
+            (ScanState::Prose, Label::Thought | Label::Action) => self.hold(ScanState::Steps),
+            (ScanState::Prose, Label::FinalAnswer) | (ScanState::Steps, Label::FinalAnswer | Label::Answer) => {
+                self.hold(ScanState::Held(Tail::Steps));
+                let text = self.raw[self.pending..self.at + found.len].trim_start();
+                let steps = steps::read(text, self.shown.is_empty(), self.tools);
                 if steps.answer.is_some() && !found.open_emphasis {
                     self.think(&self.shown);
                     self.reset();
                     steps.thoughts.iter().for_each(|thought| self.think(thought));
                     self.at += found.len;
-                    (self.state, self.pending, self.has_unshown_text) = (State::Answer, self.at, false);
+                    (self.state, self.pending, self.has_unshown_text) = (ScanState::Answer, self.at, false);
                     self.fences = OpenFences::default();
                 }
             }
@@ -227,17 +224,17 @@ impl<'a> Scanner<'a> {
         let is_code = !self.fences.is_empty() || self.inline_code > 0 || line.starts_with("    ");
         // A tag that is spoken of has a space or a quote before it, in the middle of a sentence.
         let follows_text = line.ends_with(char::is_alphanumeric) || last.is_some_and(|c| ".!?:)。！？：".contains(c));
-        let may_start = last.is_none() || follows_text && self.state != State::Steps;
+        let may_start = last.is_none() || follows_text && self.state != ScanState::Steps;
         if may_start
             && !is_code
             && !self.tools.is_empty()
             && leaked::starts_tagged(Lookahead::new(&self.raw[self.at..], ended))?
         {
             let may_be_example = last.is_some() || before.trim_end().ends_with([':', '：']);
-            if self.state == State::Steps {
+            if self.state == ScanState::Steps {
                 self.pending = self.at;
             }
-            self.hold(State::Held(Tail::Tagged { may_be_example }));
+            self.hold(ScanState::Held(Tail::Tagged { may_be_example }));
         }
         self.pass(1);
         Ok(())

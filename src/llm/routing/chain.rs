@@ -37,16 +37,14 @@ impl Chain {
             let names: Vec<&str> = self.providers.iter().map(|provider| &*provider.settings.name).collect();
             return Err(format!("must be `provider` or `provider/model`, with one of: {}", names.join(", ")));
         };
-        match model {
-            Some(model)
-                if !(1..=MAX_MODEL_NAME).contains(&model.len()) || !model.chars().all(|c| c.is_ascii_graphic()) =>
-            {
-                Err(format!(
-                    "must have a model's name of 1 to {MAX_MODEL_NAME} characters, without spaces, after the /"
-                ))
-            }
-            _ => Ok(()),
+        let is_name =
+            |name: &str| (1..=MAX_MODEL_NAME).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_graphic());
+        if !model.is_none_or(is_name) {
+            return Err(format!(
+                "must have a model's name of 1 to {MAX_MODEL_NAME} characters, without spaces, after the /"
+            ));
         }
+        Ok(())
     }
 
     /// Whether a request's `model` is a provider of the chain, alone or with a model that the operator chose for it.

@@ -71,16 +71,8 @@ pub struct Fallback<'a> {
 
 impl<'a> Fallback<'a> {
     pub fn new(call: &'a ModelCall<'a>, queue: VecDeque<ProviderChoice<'a>>, hedge_after: Option<Duration>) -> Self {
-        Self {
-            call,
-            queue,
-            in_flight: Vec::new(),
-            hedge_after,
-            hedge: None,
-            failed: Vec::new(),
-            waits: 0,
-            first_wait: None,
-        }
+        let (in_flight, failed) = Default::default();
+        Self { call, queue, in_flight, hedge_after, hedge: None, failed, waits: 0, first_wait: None }
     }
 
     pub async fn run(&mut self) -> Result<Reply, RunError> {
@@ -192,13 +184,9 @@ impl<'a> Fallback<'a> {
         self.announce();
         self.failed.sort_by_key(|failed| failed.candidate.place);
         let causes = self.failed.iter().map(|failed| failed.sentence(self.call.prompt.shows_reasons));
-        RunError {
-            attempts: self.failed.iter().map(FailedProvider::summary).collect(),
-            ..RunError::new(
-                RunErrorCode::ProvidersUnavailable,
-                format!("No provider answered. {}{SET_UP}", causes.collect::<String>()),
-            )
-        }
+        let detail = format!("No provider answered. {}{SET_UP}", causes.collect::<String>());
+        let attempts = self.failed.iter().map(FailedProvider::summary).collect();
+        RunError { code: RunErrorCode::ProvidersUnavailable, detail, attempts }
     }
 }
 

@@ -59,7 +59,7 @@ impl Calls {
             Some(at) => at,
             None if name.is_none() && id.is_none() && arguments.is_empty() && !self.0.is_empty() => self.0.len() - 1,
             None => {
-                let call = RawCall { id: id.unwrap_or_default().into(), name: String::new(), arguments: String::new() };
+                let call = RawCall { id: id.unwrap_or_default().into(), ..RawCall::default() };
                 self.0.push(OpenCall { call, index: delta.index, extra_content: None });
                 self.0.len() - 1
             }

@@ -101,9 +101,6 @@ impl<'a> Decoder<'a> {
 
 /// The error's own text is left out, since it may quote the reply.
 fn malformed(error: serde_json::Error) -> RequestError {
-    RequestError::bad_reply(if error.is_data() {
-        "a chunk has a field of the wrong type"
-    } else {
-        "the reply is not JSON"
-    })
+    let what = if error.is_data() { "a chunk has a field of the wrong type" } else { "the reply is not JSON" };
+    RequestError::bad_reply(what)
 }

@@ -120,16 +120,13 @@ impl<'a> Sequence<'a> {
         let model = self.request.model;
         let is_own = reply.provider == model.provider && reply.model == model.name;
         let echo = reply.echo.as_ref().filter(|_| is_own && self.request.echo);
+        let text_of = |at| results.get(at).map(Passages::text).filter(|text| !text.trim().is_empty());
         let calls = reply.calls.iter().enumerate().map(|(at, call)| WireCall {
             id: self.unique_id(Some(&call.id).filter(|id| is_own && !id.is_empty())),
             name: acceptable_name(&call.tool),
             arguments: &call.arguments,
             extra_content: echo.and_then(|echo| echo["calls"].get(&call.id)),
-            result: results
-                .get(at)
-                .map(Passages::text)
-                .filter(|text| !text.trim().is_empty())
-                .unwrap_or(NO_OUTPUT.into()),
+            result: text_of(at).unwrap_or(NO_OUTPUT.into()),
         });
         let calls = calls.collect();
         self.assistant((*reply.text).into(), calls, echo.and_then(|echo| echo["message"].as_object()));

@@ -102,12 +102,8 @@ impl OllamaChunk {
         }
         match self.done {
             Some(true) => {
-                let counts = self.prompt_eval_count.zip(self.eval_count);
-                reply.usage = counts.map(|(input_tokens, output_tokens)| Usage {
-                    input_tokens,
-                    output_tokens,
-                    ..Usage::default()
-                });
+                let usage = |(input_tokens, output_tokens)| Usage { input_tokens, output_tokens, ..Usage::default() };
+                reply.usage = self.prompt_eval_count.zip(self.eval_count).map(usage);
                 reply.finish(self.done_reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or("stop"))?;
                 reply.close();
             }

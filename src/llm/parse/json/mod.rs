@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 128;
 
 /// The value at the start of `text`, and what follows it. Its numbers are as [`number()`] gives them.
 pub fn value(text: &str) -> Result<(Value, &str), ParseError> {
-    let mut parser = Parser { rest: text };
+    let mut parser = LooseJson { rest: text };
     Ok((parser.value(0)?, parser.rest))
 }
 
@@ -25,14 +25,14 @@ pub fn whole(text: &str) -> Option<Value> {
 
 /// The key at the start of `text`, and what follows its `:` or `=`.
 pub fn key(text: &str) -> Result<(String, &str), ParseError> {
-    let mut parser = Parser { rest: text };
+    let mut parser = LooseJson { rest: text };
     Ok((parser.key()?, parser.rest))
 }
 
 /// Whether `text` opens an object, as opposed to prose such as `{name}`.
 pub fn opens_object(text: &str) -> bool {
     let Some(inside) = text.strip_prefix('{') else { return false };
-    let mut parser = Parser { rest: inside.strip_prefix('{').unwrap_or(inside) };
+    let mut parser = LooseJson { rest: inside.strip_prefix('{').unwrap_or(inside) };
     match parser.peek() {
         Ok(next) if next == '}' || next == '\\' || string::opens(next) => true,
         _ => parser.key() != Err(ParseError::Malformed),
@@ -55,11 +55,11 @@ pub fn embedded(mut text: &str, opens: impl Fn(&str) -> bool) -> Result<Vec<Valu
     Ok(found)
 }
 
-struct Parser<'t> {
+struct LooseJson<'t> {
     rest: &'t str,
 }
 
-impl<'t> Parser<'t> {
+impl<'t> LooseJson<'t> {
     /// The next character that is not space or part of a comment.
     fn peek(&mut self) -> Result<char, ParseError> {
         loop {
