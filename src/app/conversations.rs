@@ -25,15 +25,11 @@ type Result<T, E = ConversationError> = std::result::Result<T, E>;
 
 #[derive(Clone)]
 pub struct Conversations {
-    store: Store,
-    engine: Engine,
+    pub(super) store: Store,
+    pub(super) engine: Engine,
 }
 
 impl Conversations {
-    pub(super) fn new(store: Store, engine: Engine) -> Self {
-        Self { store, engine }
-    }
-
     /// The most recently used first.
     pub async fn list(
         &self,
@@ -54,10 +50,8 @@ impl Conversations {
 
     /// All those whose index is in `range`, oldest first, however long they are.
     pub async fn messages(&self, conversation: &Conversation, range: Range<i64>) -> Result<Vec<StoredMessage>> {
-        Ok(self
-            .store
-            .messages_at(conversation.key, &Vec::from_iter(range.start.max(0)..range.end), MessageDetail::TextOnly)
-            .await?)
+        let indexes = Vec::from_iter(range.start.max(0)..range.end);
+        Ok(self.store.messages_at(conversation.key, &indexes, MessageDetail::TextOnly).await?)
     }
 
     /// At most `limit` messages from number `first` on, and fewer if they are long.

@@ -9,11 +9,8 @@ use crate::{
     tools::{Registry, Toolbox},
 };
 
-/// What was found, or what is wrong and how to mend it.
-pub type Finding = Result<String, String>;
-
-/// Gives `report` each subject and its finding as soon as it is known.
-pub async fn examine(config: &Config, mut report: impl FnMut(&str, Finding)) {
+/// Gives `report` each subject as soon as it is checked, with what was found, or what is wrong and how to mend it.
+pub async fn examine(config: &Config, mut report: impl FnMut(&str, Result<String, String>)) {
     let (chain, store) = (Chain::from_config(config), open_store(config).await);
     let toolbox = Toolbox::start(config, Registry::default(), store.as_ref().ok()).await;
     report("settings", chain.as_ref().and(toolbox.as_ref()).map(tool_names).map_err(ToString::to_string));
@@ -48,7 +45,7 @@ fn tool_names(toolbox: &Toolbox) -> String {
     format!("tools: {}", if names.is_empty() { "none".into() } else { names.join(", ") })
 }
 
-fn sandbox(toolbox: &Toolbox) -> Finding {
+fn sandbox(toolbox: &Toolbox) -> Result<String, String> {
     match &toolbox.python {
         Some(Ok(python)) => Ok(format!("Python passed its self-test, in {} mode", python.sandbox())),
         Some(Err(error)) => Err(format!("{error:#}")),

@@ -41,7 +41,7 @@ impl App {
             snapshot.toolbox.warm_up().await;
         }
         let engine = Engine::launch(config, store.clone(), snapshot, scope).await?;
-        Ok(Self { conversations: Conversations::new(store.clone(), engine.clone()), engine, store })
+        Ok(Self { conversations: Conversations { store: store.clone(), engine: engine.clone() }, engine, store })
     }
 
     /// Gives later runs the agents, providers and tools of `config`. If it has a mistake, the old ones stay. The old
@@ -68,7 +68,6 @@ async fn snapshot(config: &Config, chain: Chain, tools: Registry, store: &Store)
     let chain = Arc::new(chain);
     Ok(Snapshot {
         agents: config.agents.iter().cloned().map(Arc::new).collect(),
-
         toolbox: Toolbox::start(config, tools, Some(store)).await?,
         memory: Memory::new(config.memory, store.clone(), chain.clone()),
         chain,

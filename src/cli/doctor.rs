@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use console::style;
 
 use super::{load_config, print_line, terminal::inert};
-use crate::app::doctor::{Finding, examine};
+use crate::app::doctor::examine;
 
 pub(super) async fn run() -> ExitCode {
     let mut is_healthy = true;
-    let mut report = |subject: &str, finding: Finding| {
+    let mut report = |subject: &str, finding: Result<String, String>| {
         is_healthy &= finding.is_ok();
         let (mark, words) = match finding {
             Ok(words) => (style("ok").green(), words),

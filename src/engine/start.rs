@@ -29,15 +29,14 @@ impl Engine {
         let mut fields = serde_json::to_value(&request).expect("a request is JSON");
         fields.sort_all_objects();
         let fingerprint = BASE64_STANDARD.encode(Sha256::digest(fields.to_string()));
-        let mut first = self.parts.worker.store.run_by_key(owner, key).await?;
-        if first.is_none() {
-            match self.accept(owner, request, Some((key.to_owned(), fingerprint.clone()))).await {
-                Err(EngineError::Store(error)) if error.is_duplicate() => {
-                    first = self.parts.worker.store.run_by_key(owner, key).await?
-                }
+        let find = || self.parts.worker.store.run_by_key(owner, key);
+        let first = match find().await? {
+            None => match self.accept(owner, request, Some((key.to_owned(), fingerprint.clone()))).await {
+                Err(EngineError::Store(error)) if error.is_duplicate() => find().await?,
                 started => return started,
-            }
-        }
+            },
+            first => first,
+        };
         match first {
             Some((run, same)) if same == fingerprint => self.read(owner, Cursor::start_of(run)).await,
             _ => Err(EngineError::KeyReused),

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::{
     Engine, EngineError, REACTION_TIME, Result,
-    feed::{Feed, Record},
+    feed::{Feed, FeedRecord},
     run::capped,
 };
 use crate::{
@@ -78,14 +78,14 @@ impl Engine {
         Ok(feed)
     }
 
-    async fn until_noticed(&self, owner: &Owner, feed: &Feed, noticed: impl Fn(&Record) -> bool) -> Result<Run> {
+    async fn until_noticed(&self, owner: &Owner, feed: &Feed, noticed: impl Fn(&FeedRecord) -> bool) -> Result<Run> {
         timeout(REACTION_TIME, feed.wait_for(|record| noticed(record).then_some(()))).await.ok();
         self.run(owner, feed.run_id).await
     }
 }
 
 /// What the call is waiting for now.
-fn wait_of(record: &Record, id: &str) -> Option<Wait> {
+fn wait_of(record: &FeedRecord, id: &str) -> Option<Wait> {
     let latest = record.events.iter().rev().find_map(|event| match event {
         Event::CallSuspended { call_id, wait } if **call_id == *id => Some(Some(*wait)),
         Event::CallResolved { call_id, .. } | Event::ToolFinished { call_id, .. } if **call_id == *id => Some(None),

@@ -29,7 +29,7 @@ const SMALL_INPUT_BYTES: usize = 8 << 10;
 type Rates = RateLimiter<Owner, HashMapStateStore<Owner>, MonotonicClock, NoOpMiddleware<std::time::Instant>>;
 
 pub struct Capacity {
-    pub max_runs: usize,
+    max_runs: usize,
     /// Open streams, and requests that wait for a run.
     pub max_readers: usize,
     readers: Arc<Mutex<Readers>>,
@@ -45,13 +45,13 @@ struct Readers {
 }
 
 /// One reader's place, given back when it is dropped.
-pub(in crate::engine) struct ReaderSlot {
+pub struct ReaderSlot {
     readers: Arc<Mutex<Readers>>,
     owner: Owner,
 }
 
 impl Capacity {
-    pub(in crate::engine) fn new(settings: &EngineSettings) -> Self {
+    pub fn new(settings: &EngineSettings) -> Self {
         let quota = NonZeroU32::new(settings.rate_limit.unwrap_or(DEFAULT_RUNS_A_MINUTE)).map(Quota::per_minute);
         Self {
             max_runs: settings.max_runs,
@@ -63,7 +63,7 @@ impl Capacity {
         }
     }
 
-    pub(in crate::engine) fn admit_reader(&self, owner: &Owner) -> Result<ReaderSlot> {
+    pub fn admit_reader(&self, owner: &Owner) -> Result<ReaderSlot> {
         let Readers { total, by_owner } = &mut *lock(&self.readers);
         if *total >= self.max_readers {
             return Err(EngineError::Overloaded("open streams (ERRAND_MAX_STREAMS)"));
@@ -78,12 +78,7 @@ impl Capacity {
     }
 
     /// The permit is to be kept for as long as the request is in memory.
-    pub(in crate::engine) fn admit_run(
-        &self,
-        owner: &Owner,
-        request: &RunRequest,
-        active: usize,
-    ) -> Result<OwnedSemaphorePermit> {
+    pub fn admit_run(&self, owner: &Owner, request: &RunRequest, active: usize) -> Result<OwnedSemaphorePermit> {
         if active >= self.max_runs {
             return Err(EngineError::Overloaded("active runs (ERRAND_MAX_RUNS)"));
         }
@@ -92,19 +87,18 @@ impl Capacity {
         let permit = permit.map_err(|_| EngineError::Overloaded("long messages"))?;
         // Last, so that a refusal costs the owner nothing.
         if let Some(rates) = self.rates.as_ref().filter(|_| *owner != Owner::Local || self.limits_local_owner) {
-            rates
-                .check_key(owner)
-                .map_err(|until| EngineError::RateLimited(until.wait_time_from(MonotonicClock.now())))?;
+            let allowed = rates.check_key(owner);
+            allowed.map_err(|until| EngineError::RateLimited(until.wait_time_from(MonotonicClock.now())))?;
         }
         Ok(permit)
     }
 
-    pub(in crate::engine) fn readers(&self) -> usize {
+    pub fn readers(&self) -> usize {
         lock(&self.readers).total
     }
 
     /// Forgets the owners whose allowance is whole again.
-    pub(in crate::engine) async fn forget_idle_owners(&self) {
+    pub async fn forget_idle_owners(&self) {
         let Some(rates) = &self.rates else { return };
         loop {
             tokio::time::sleep(std::time::Duration::from_secs(10)).await;

@@ -1,14 +1,14 @@
-//! Claims the runs that need a driver: those that are ready, and those whose process has lost its lease.
+//! Claims the runs that are ready or whose process has lost its lease, and keeps their drivers in step with the database.
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use tokio::time::{sleep, timeout};
 
-use super::{Lease, log_failure};
+use super::{Lease, POLL_INTERVAL, log_failure};
 use crate::{
     domain::RunId,
     engine::run::{Worker, spawn_driver},
@@ -31,6 +31,21 @@ pub async fn claim_runs(worker: &Arc<Worker>, lease: &Lease, max_runs: usize) {
         claims.into_iter().for_each(|claim| spawn_driver(worker, claim, None));
         if !there_are_more {
             timeout(CLAIM_INTERVAL, worker.run_ready.notified()).await.ok();
+        }
+    }
+}
+
+/// Wakes the drivers here when another process has sent their runs a command.
+pub async fn wake_drivers(worker: &Worker) {
+    loop {
+        sleep(POLL_INTERVAL).await;
+        if worker.runs.count() == 0 {
+            continue;
+        }
+        for (run, wakes) in worker.store.wake_counts(worker.id).await.inspect_err(log_failure).unwrap_or_default() {
+            if let Some(run) = worker.runs.get(run).filter(|run| run.wakes_seen.load(Relaxed) < wakes) {
+                run.wake.notify_one();
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::anyhow;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -84,28 +85,27 @@ impl JobRunner {
 async fn attempt(worker: Arc<Worker>, claimed: ClaimedJob) {
     let failures = claimed.attempt - 1;
     let outcome = match &claimed.job {
-        Ok(_) if failures > PAUSES.len() => Err("it has stopped every process that tried it".into()),
+        Ok(_) if failures > PAUSES.len() => Err(anyhow!("it has stopped every process that tried it")),
         Ok(job) => {
-            AssertUnwindSafe(perform(&worker, job, failures)).catch_unwind().await.unwrap_or(Err("it panicked".into()))
+            let performed = AssertUnwindSafe(perform(&worker, job, failures)).catch_unwind().await;
+            performed.unwrap_or_else(|_| Err(anyhow!("it panicked")))
         }
-        Err(error) => Err(error.to_string()),
+        Err(error) => Err(error.clone().into()),
     };
     let retry_in = outcome.err().and_then(|error| {
         let retry_secs = PAUSES.get(failures).copied();
-        tracing::warn!(job = claimed.key, error, retry_secs, "a job failed");
+        tracing::warn!(job = claimed.key, %error, retry_secs, "a job failed");
         retry_secs.map(Duration::from_secs)
     });
     persistently(|| worker.store.release_job(worker.id, &claimed, retry_in)).await.ok();
     worker.job_due.notify_one();
 }
 
-async fn perform(worker: &Worker, job: &Job, failures: usize) -> Result<(), String> {
+async fn perform(worker: &Worker, job: &Job, failures: usize) -> anyhow::Result<()> {
+    let snapshot = worker.snapshot();
     match *job {
-        Job::Summarize(conversation) => {
-            worker.snapshot().memory.summarize(conversation, failures).await.map_err(|error| error.to_string())
-        }
-        Job::Index(conversation) => {
-            worker.snapshot().memory.index(conversation).await.map_err(|error| error.to_string())
-        }
+        Job::Summarize(conversation) => snapshot.memory.summarize(conversation, failures).await?,
+        Job::Index(conversation) => snapshot.memory.index(conversation).await?,
     }
+    Ok(())
 }

@@ -3,15 +3,13 @@
 
 mod claims;
 mod follower;
-mod inbox;
 mod jobs;
 mod lease;
 
 use std::time::Duration;
 
-pub(super) use claims::{audit_claims, claim_runs};
+pub(super) use claims::{audit_claims, claim_runs, wake_drivers};
 pub(super) use follower::{follow_runs, publish_drafts, refresh};
-pub(super) use inbox::wake_drivers;
 pub(super) use jobs::JobRunner;
 pub(super) use lease::Lease;
 

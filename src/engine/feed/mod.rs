@@ -6,4 +6,4 @@ mod record;
 
 pub use cursor::{BadCursor, Cursor};
 pub use reader::Reader;
-pub(super) use record::{Feed, Record};
+pub(super) use record::{Feed, FeedRecord};

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     Cursor,
     cursor::Digest,
-    record::{Feed, Item, Record},
+    record::{Feed, FeedRecord, Item},
 };
 use crate::{
     domain::{Event, ResetReason, Run, RunId, Update},
@@ -90,7 +90,7 @@ impl Reader {
         run.ok_or(EngineError::Detached(self.run_id()))
     }
 
-    fn collect(&mut self, record: &Record) -> Vec<(Cursor, Update)> {
+    fn collect(&mut self, record: &FeedRecord) -> Vec<(Cursor, Update)> {
         let mut updates = Vec::new();
         for item in &record.items[self.item..] {
             match item {
@@ -118,7 +118,7 @@ impl Reader {
     }
 
     /// Brings a reader that joined late from the text that it has to the present draft.
-    fn catch_up(&mut self, record: &Record, updates: &mut Vec<(Cursor, Update)>) {
+    fn catch_up(&mut self, record: &FeedRecord, updates: &mut Vec<(Cursor, Update)>) {
         let Some(draft) = record.draft().filter(|_| !self.caught_up) else { return };
         let rest = self.cursor.text.rest_of(draft).unwrap_or_else(|| {
             self.reset(ResetReason::Replaced, updates);

@@ -12,14 +12,14 @@ use crate::domain::{Event, Outcome, ResetReason, Run, RunId, RunStatus};
 
 pub struct Feed {
     pub run_id: RunId,
-    record: Mutex<Record>,
+    record: Mutex<FeedRecord>,
     /// Apart from `on_text`, so that a caller who only waits for the end is not woken for each token.
     pub on_event: Notify,
     pub on_text: Notify,
 }
 
 #[derive(Default)]
-pub struct Record {
+pub struct FeedRecord {
     pub run: Run,
     pub events: Vec<Event>,
     /// Events and text in the order in which they came.
@@ -44,11 +44,11 @@ pub enum Item {
 
 impl Feed {
     pub fn new(run_id: RunId) -> Self {
-        let record = Record { run: Run::replay(run_id, []), ..Record::default() };
+        let record = FeedRecord { run: Run::replay(run_id, []), ..FeedRecord::default() };
         Self { run_id, record: Mutex::new(record), on_event: Notify::new(), on_text: Notify::new() }
     }
 
-    pub fn record(&self) -> MutexGuard<'_, Record> {
+    pub fn record(&self) -> MutexGuard<'_, FeedRecord> {
         // A driver that panicked is replaced, and the next one needs this record.
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -81,7 +81,7 @@ impl Feed {
     }
 
     /// Changes the answer text, unless the run has ended and fixed it.
-    pub fn write(&self, change: impl FnOnce(&mut Record)) {
+    pub fn write(&self, change: impl FnOnce(&mut FeedRecord)) {
         let mut record = self.record();
         if !record.run.status.is_final() {
             change(&mut record);
@@ -107,7 +107,7 @@ impl Feed {
     }
 
     /// Waits until `found` gives something. `None` means that the feed was closed first.
-    pub async fn wait_for<T>(&self, found: impl Fn(&Record) -> Option<T>) -> Option<T> {
+    pub async fn wait_for<T>(&self, found: impl Fn(&FeedRecord) -> Option<T>) -> Option<T> {
         loop {
             let changed = self.on_event.notified();
             {
@@ -122,7 +122,7 @@ impl Feed {
     }
 }
 
-impl Record {
+impl FeedRecord {
     pub fn draft(&self) -> Option<&str> {
         self.draft_start.map(|start| &self.text[start..])
     }

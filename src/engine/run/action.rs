@@ -10,6 +10,7 @@ use uuid::Uuid;
 use crate::{
     agent::unknown_outcome,
     domain::{Arguments, Artifact, CallResult, CallStatus, File, FileRef, Part, shorten_partly_read},
+    engine::metrics,
     tools::{MAX_OUTPUT_BYTES, Output, Registered, ToolContext, ToolError},
 };
 
@@ -19,21 +20,28 @@ pub(super) async fn execute(
     arguments: &Arguments,
     default_timeout: Duration,
 ) -> (CallResult, Vec<File>) {
-    let limit = tool.about.timeout.unwrap_or(default_timeout);
-    let cx = &ToolContext { deadline: cx.deadline.min(Instant::now() + limit), ..*cx };
+    let (limit, started) = (tool.about.timeout.unwrap_or(default_timeout), Instant::now());
+    let cx = &ToolContext { deadline: cx.deadline.min(started + limit), ..*cx };
     let called = match tokio::time::timeout(limit, AssertUnwindSafe(tool.call(cx, arguments)).catch_unwind()).await {
         Ok(Ok(called)) => called,
         Ok(Err(_panic)) => Err(ToolError::OutcomeUnknown("The tool crashed.".into())),
         Err(_) => Err(ToolError::OutcomeUnknown(format!("The call timed out after {} s.", limit.as_secs_f32()))),
     };
-    let failed = |status, text: &str| CallResult::new(status, capped(text, 0));
-    let result = match called {
-        Ok(output) => return succeeded(output),
-        Err(ToolError::Rejected(text)) => failed(CallStatus::Rejected, &text),
-        Err(ToolError::OutcomeUnknown(text)) if !tool.about.idempotent => unknown_outcome(&capped(&text, 0)),
-        Err(ToolError::Failed(text) | ToolError::OutcomeUnknown(text)) => failed(CallStatus::Error, &text),
+    let (result, files) = match called {
+        Ok(output) => succeeded(output),
+        Err(error) => (failed(error, tool), Vec::new()),
     };
-    (result, Vec::new())
+    metrics::tool_ran(&tool.about.name, &result, started.elapsed());
+    (result, files)
+}
+
+fn failed(error: ToolError, tool: &Registered) -> CallResult {
+    let text = capped(&error.to_string(), 0);
+    match error {
+        ToolError::Rejected(_) => CallResult::new(CallStatus::Rejected, text),
+        ToolError::OutcomeUnknown(_) if !tool.about.idempotent => unknown_outcome(&text),
+        _ => CallResult::new(CallStatus::Error, text),
+    }
 }
 
 fn succeeded(Output { text, unread_bytes, number, links, artifacts, usage }: Output) -> (CallResult, Vec<File>) {

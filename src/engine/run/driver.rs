@@ -45,7 +45,7 @@ impl<'a> Driver<'a> {
     }
 
     pub async fn run(mut self) -> Result<(), Abort> {
-        let mut deadline = pin!(tokio::time::sleep_until(self.effects.deadline()));
+        let mut deadline = pin!(tokio::time::sleep_until(self.effects.performer.deadline));
         loop {
             let wanted = match agent::next(&self.context, &self.journal.state) {
                 Next::Record(Event::RunFinished { outcome, .. }) => match self.stop_all_but(&[]).await {
@@ -84,7 +84,7 @@ impl<'a> Driver<'a> {
 
     /// Records what model calls have reported on their way, and then what has ended.
     fn record(&mut self, performed: impl IntoIterator<Item = Performed>) {
-        self.effects.take_notices().into_iter().for_each(|notice| self.journal.record(notice));
+        self.effects.performer.relay.take_notices().into_iter().for_each(|notice| self.journal.record(notice));
         for performed in performed {
             match performed {
                 Performed::Event(event, files) => {
@@ -174,7 +174,7 @@ impl<'a> Driver<'a> {
 
     async fn park(mut self) -> Result<(), Abort> {
         if !self.journal.state.parked {
-            self.journal.record(Event::Parked { elapsed_ms: self.effects.elapsed_ms() });
+            self.journal.record(Event::Parked { elapsed_ms: self.effects.performer.elapsed_ms() });
         }
         let needs_approval = self.suspended().any(|(_, wait)| matches!(wait, Wait::Approval { .. }));
         let release = Release::Park {
@@ -199,9 +199,8 @@ impl<'a> Driver<'a> {
         }
         if let Some(ParentCall { run_id, call_id }) = request.parent.clone() {
             let resolution = Resolution::Result(child_result(&outcome, state.usage).into());
-            effects
-                .commands
-                .push((run_id, Command::Resolve { call_id, resolution, by: Some(Actor::ChildRun(claim.run)) }));
+            let by = Some(Actor::ChildRun(claim.run));
+            effects.commands.push((run_id, Command::Resolve { call_id, resolution, by }));
         }
         let calls = state.calls.iter().filter_map(|call| Some((&*call.tool, &call.arguments, call.result()?)));
         let release = Release::Finish {
@@ -210,7 +209,7 @@ impl<'a> Driver<'a> {
             findings: memory::findings(calls).into(),
             usage: state.usage,
         };
-        self.journal.record(Event::RunFinished { outcome, elapsed_ms: self.effects.elapsed_ms() });
+        self.journal.record(Event::RunFinished { outcome, elapsed_ms: self.effects.performer.elapsed_ms() });
         self.journal.commit(self.worker, self.run, Some(release)).await
     }
 }

@@ -36,20 +36,20 @@ pub(super) enum Performed {
 
 /// The work that is under way in one run. Dropping it stops all of that.
 pub(super) struct Effects {
-    performer: Arc<Performer>,
+    pub performer: Arc<Performer>,
     tasks: JoinSet<Performed>,
     under_way: Vec<(Work, AbortHandle)>,
 }
 
 /// What the tasks of one run share.
-struct Performer {
+pub(super) struct Performer {
     snapshot: Arc<Snapshot>,
     run: Arc<ActiveRun>,
-    relay: Relay,
+    pub relay: Relay,
     model_calls: Semaphore,
     resumed_at: Instant,
     spent_before: Duration,
-    deadline: Instant,
+    pub deadline: Instant,
 }
 
 impl Effects {
@@ -65,18 +65,6 @@ impl Effects {
             spent_before,
         };
         Self { performer: performer.into(), tasks: JoinSet::new(), under_way: Vec::new() }
-    }
-
-    pub fn elapsed_ms(&self) -> u64 {
-        self.performer.elapsed_ms()
-    }
-
-    pub fn deadline(&self) -> Instant {
-        self.performer.deadline
-    }
-
-    pub fn take_notices(&self) -> Vec<Event> {
-        self.performer.relay.take_notices()
     }
 
     /// Starts whatever of `wanted` is not under way. All that was recorded before must have been committed.
@@ -134,7 +122,7 @@ impl Effects {
 }
 
 impl Performer {
-    fn elapsed_ms(&self) -> u64 {
+    pub fn elapsed_ms(&self) -> u64 {
         (self.spent_before + self.resumed_at.elapsed()).as_millis() as u64
     }
 
@@ -197,12 +185,7 @@ impl Performer {
                 deadline: self.deadline,
             };
             let (result, files) = match context.tool(&name) {
-                Some(tool) => {
-                    let started = Instant::now();
-                    let (result, files) = action::execute(tool, &cx, &arguments, self.snapshot.tool_timeout).await;
-                    metrics::tool_ran(&name, &result, started.elapsed());
-                    (result, files)
-                }
+                Some(tool) => action::execute(tool, &cx, &arguments, self.snapshot.tool_timeout).await,
                 None => (CallResult::new(CallStatus::Rejected, "The tool is no longer available."), Vec::new()),
             };
             Performed::Event(Event::ToolFinished { call_id, result: Arc::new(result) }, files)

@@ -101,8 +101,6 @@ async fn load_context(
         None => persistently(|| snapshot.memory.context(claim, request)).await?,
     };
     let agent = agent.unwrap_or(&snapshot.agents[0]).clone();
-    Ok((
-        RunContext::new(&claim.owner, agent, request.clone(), &snapshot.toolbox.registry, past, Timestamp::now()),
-        obstacle,
-    ))
+    let registry = &snapshot.toolbox.registry;
+    Ok((RunContext::new(&claim.owner, agent, request.clone(), registry, past, Timestamp::now()), obstacle))
 }
