@@ -3,6 +3,7 @@
 use std::{error::Error, time::Duration};
 
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, header};
+use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
@@ -23,7 +24,7 @@ pub(super) async fn client(lazy: &HttpClient) -> Result<&Client, ToolError> {
 }
 
 /// A reply of any status.
-pub(super) struct HttpReply {
+pub struct HttpReply {
     pub status: StatusCode,
     pub headers: header::HeaderMap,
     pub body: Media,
@@ -54,10 +55,6 @@ impl HttpReply {
     pub fn header(&self, name: header::HeaderName) -> Option<&str> {
         str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
     }
-
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.header(header::RETRY_AFTER)?.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()))
-    }
 }
 
 /// Why a request got no reply. It leaves out the URL, which may hold a key.
@@ -66,9 +63,17 @@ pub(super) fn cause(error: reqwest::Error) -> String {
         return "no answer in time".into();
     }
     let error = error.without_url();
-    let root = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error);
     let stage = if error.is_connect() { "could not connect" } else { "the request broke off" };
-    format!("{stage}: {root}")
+    format!("{stage}: {}", root_cause(&error))
+}
+
+pub(super) fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// A list, or one item that stands for a list of one. Null stands for no item.
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> + Clone {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter(|item| !item.is_null())
 }
 
 pub(super) fn web_url(text: &str) -> Option<Url> {

@@ -3,41 +3,30 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{BUILT_IN, Registered};
-use crate::config::{ConfigFile, ToolSection};
+use crate::config::ToolSection;
 
-#[derive(Default)]
-pub(super) struct Overrides {
-    sections: BTreeMap<String, ToolSection>,
-}
-
-impl Overrides {
-    pub fn new(file: &ConfigFile) -> Self {
-        Self { sections: file.tools.clone() }
-    }
-
-    /// An `approval = true` that matches no tool may be a misspelling, which start-up cannot tell while an MCP server
-    /// is down. Until it matches, it holds for each tool that it may have meant: any MCP tool, or one of a like name.
-    pub fn apply(&self, tools: &[Registered]) -> Vec<Arc<Registered>> {
-        let is_known = |name: &str| BUILT_IN.contains(&name) || tools.iter().any(|tool| tool.about.name == name);
-        let strays = self.sections.iter().filter(|(name, set)| set.approval == Some(true) && !is_known(name));
-        let strays: Vec<String> = strays.map(|(name, _)| name.to_lowercase()).collect();
-        let adjust = |mut tool: Registered| {
-            let about = &mut tool.about;
-            let is_like = |stray: &str| strsim::osa_distance(stray, &about.name.to_lowercase()) <= 2;
-            about.approval |= strays.iter().any(|stray| about.source.is_some() || is_like(stray));
-            if let Some(section) = self.sections.get(&about.name) {
-                about.approval = section.approval.unwrap_or(about.approval);
-                about.read_only = section.read_only.unwrap_or(about.read_only);
-                about.idempotent = section.idempotent.or(section.read_only).unwrap_or(about.idempotent);
-                about.timeout = section.timeout_secs.map(Duration::from_secs_f64).or(about.timeout);
-            }
-            if tool.spec.has_effects != about.has_effects() {
-                Arc::make_mut(&mut tool.spec).has_effects = about.has_effects();
-            }
-            Arc::new(tool)
-        };
-        tools.iter().cloned().map(adjust).collect()
-    }
+/// An `approval = true` that matches no tool may be a misspelling, which start-up cannot tell while an MCP server
+/// is down. Until it matches, it holds for each tool that it may have meant: any MCP tool, or one of a like name.
+pub fn apply(sections: &BTreeMap<String, ToolSection>, tools: &[Registered]) -> Vec<Arc<Registered>> {
+    let is_known = |name: &str| BUILT_IN.contains(&name) || tools.iter().any(|tool| tool.about.name == name);
+    let strays = sections.iter().filter(|(name, set)| set.approval == Some(true) && !is_known(name));
+    let strays: Vec<String> = strays.map(|(name, _)| name.to_lowercase()).collect();
+    let adjust = |mut tool: Registered| {
+        let about = &mut tool.about;
+        let is_like = |stray: &str| strsim::osa_distance(stray, &about.name.to_lowercase()) <= 2;
+        about.approval |= strays.iter().any(|stray| about.source.is_some() || is_like(stray));
+        if let Some(section) = sections.get(&about.name) {
+            about.approval = section.approval.unwrap_or(about.approval);
+            about.read_only = section.read_only.unwrap_or(about.read_only);
+            about.idempotent = section.idempotent.or(section.read_only).unwrap_or(about.idempotent);
+            about.timeout = section.timeout_secs.map(Duration::from_secs_f64).or(about.timeout);
+        }
+        if tool.spec.has_effects != about.has_effects() {
+            Arc::make_mut(&mut tool.spec).has_effects = about.has_effects();
+        }
+        Arc::new(tool)
+    };
+    tools.iter().cloned().map(adjust).collect()
 }
 
 #[cfg(test)]

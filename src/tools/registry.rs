@@ -1,14 +1,15 @@
 //! The tools that this process has, with their argument types erased.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, RwLock};
 
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{About, BUILT_IN, Output, Tool, ToolContext, ToolError, overrides::Overrides};
+use super::{About, BUILT_IN, Output, Tool, ToolContext, ToolError, overrides};
 use crate::{
-    config::{ConfigError, ConfigFile, ToolSelection},
+    config::{ConfigError, ConfigFile, ToolSection, ToolSelection},
     domain::ToolSpec,
     schema::{self, Validator},
 };
@@ -23,7 +24,7 @@ pub struct Registry(Arc<RwLock<RegistryState>>);
 struct RegistryState {
     /// As each tool describes itself.
     added: Vec<Registered>,
-    overrides: Overrides,
+    overrides: BTreeMap<String, ToolSection>,
     /// `added`, with `overrides` applied.
     offered: Vec<Arc<Registered>>,
 }
@@ -44,6 +45,10 @@ impl Registry {
         self.0.read().expect("never poisoned").offered.clone()
     }
 
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.all().iter().any(|tool| tool.about.name == name)
+    }
+
     /// The tools of an agent.
     pub fn select(&self, selection: &ToolSelection) -> Vec<Arc<Registered>> {
         let among = |names: &[String], tool: &Registered| names.iter().any(|name| tool.answers_to(name));
@@ -57,7 +62,7 @@ impl Registry {
 
     /// Applies `[tools.NAME]` settings to the tools that are here and to those that come later.
     pub(super) fn configure(&self, file: &ConfigFile) {
-        self.change(|tools| tools.overrides = Overrides::new(file));
+        self.change(|tools| tools.overrides = file.tools.clone());
     }
 
     /// Swaps all the tools that come from MCP servers in one step, so that no run sees some of them missing.
@@ -71,7 +76,7 @@ impl Registry {
     fn change<T>(&self, edit: impl FnOnce(&mut RegistryState) -> T) -> T {
         let mut tools = self.0.write().expect("never poisoned");
         let outcome = edit(&mut tools);
-        tools.offered = tools.overrides.apply(&tools.added);
+        tools.offered = overrides::apply(&tools.overrides, &tools.added);
         outcome
     }
 }

@@ -60,8 +60,7 @@ impl Toolbox {
 
     /// Returns once the tool `name` is registered, or every MCP server is connected, or the wait has grown too long.
     pub async fn wait_for_tool(&self, name: &str) {
-        let is_registered = || self.registry.all().iter().any(|tool| tool.about.name == name);
-        tokio::time::timeout(LONGEST_TOOL_WAIT, self.servers.connected_or(is_registered)).await.ok();
+        tokio::time::timeout(LONGEST_TOOL_WAIT, self.servers.connected_or(|| self.registry.has(name))).await.ok();
     }
 
     /// Ends the child processes that tools started.

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reqwest::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::service::{Service, unavailable};
 use crate::{
@@ -50,12 +49,11 @@ pub(super) struct CryptoPrice {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
+pub(super) struct PriceArgs {
     symbol: String,
     currency: Option<String>,
 }
 
-#[derive(Debug, PartialEq)]
 struct Pair {
     coin: String,
     currency: String,
@@ -75,16 +73,14 @@ struct Quote<'a> {
 type Listing<'a> = Result<Option<Quote<'a>>, ToolError>;
 
 impl Tool for CryptoPrice {
-    type Args = Args;
+    type Args = PriceArgs;
 
     fn about(&self) -> About {
-        About::read_only(
-            "crypto_price",
-            "Current price of a coin such as BTC, by default in USD. JSON: price, currency.",
-        )
+        let description = "Current price of a coin such as BTC, by default in USD. JSON: price, currency.";
+        About::read_only("crypto_price", description)
     }
 
-    async fn call(&self, cx: &ToolContext<'_>, args: Args) -> Result<Output, ToolError> {
+    async fn call(&self, cx: &ToolContext<'_>, args: PriceArgs) -> Result<Output, ToolError> {
         let pair = Pair::read(&args.symbol, args.currency.as_deref())
             .ok_or_else(|| ToolError::Rejected("Give one ticker such as BTC, and a currency such as EUR.".into()))?;
         let quote = match self.binance(&pair, time_share(cx.deadline, 2, TIMEOUT)).await {
@@ -116,13 +112,13 @@ impl CryptoPrice {
         let service = &self.binance;
         // Binance trades against Tether, not dollars.
         let currency = if currency == "USD" { "USDT" } else { currency };
-        let request = service.request(Method::GET, "/api/v3/ticker/24hr", timeout).await?;
-        let reply = service.send(request.query(&[("symbol", format!("{coin}{currency}"))])).await?;
+        let query = json!({ "symbol": format!("{coin}{currency}") });
+        let reply = service.get("/api/v3/ticker/24hr", &query, timeout).await?;
         let ticker: Value = match reply.status.as_u16() {
             400 => return Ok(None),
             // Calling on through a rate limit gets the address banned.
-            418 | 429 => return Err(service.pause(Duration::from_mins(2), service.failed("too many requests"))),
-            451 => return Err(service.pause(Duration::from_hours(6), service.failed("it does not serve this region"))),
+            418 | 429 => return Err(service.pause(Duration::from_mins(2), "too many requests")),
+            451 => return Err(service.pause(Duration::from_hours(6), "it does not serve this region")),
             _ => service.json(&reply)?,
         };
         let oldest = (Timestamp::now() - MAX_AGE).as_millisecond();
@@ -136,8 +132,7 @@ impl CryptoPrice {
 
     async fn coinbase<'a>(&self, Pair { coin, currency }: &'a Pair, timeout: Duration) -> Listing<'a> {
         let service = &self.coinbase;
-        let request = service.request(Method::GET, &format!("/v2/prices/{coin}-{currency}/spot"), timeout).await?;
-        let reply = service.send(request).await?;
+        let reply = service.get(&format!("/v2/prices/{coin}-{currency}/spot"), &json!({}), timeout).await?;
         if matches!(reply.status.as_u16(), 400 | 404) {
             return Ok(None);
         }

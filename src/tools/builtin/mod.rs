@@ -13,10 +13,6 @@ mod weather;
 mod wolfram;
 
 pub use self::{calculator::Calculator, clock::Clock};
-use self::{
-    crypto::CryptoPrice, fetch::FetchUrl, recall::Recall, search::WebSearch, translate::Translate, weather::Weather,
-    wolfram::Wolfram,
-};
 use super::{Registry, Tool, ToolError, python::Python};
 use crate::{
     config::{Config, ConfigError},
@@ -35,14 +31,14 @@ pub(super) fn add_all(
     let settings = &config.tools;
     add(config, registry, Some(Calculator))?;
     add(config, registry, Some(Clock))?;
-    add(config, registry, store.cloned().map(Recall))?;
+    add(config, registry, store.cloned().map(recall::Recall))?;
     add(config, registry, python.cloned())?;
-    add(config, registry, Some(WebSearch::new(settings, client)))?;
-    add(config, registry, Some(FetchUrl::new(config, client)))?;
-    add(config, registry, Some(Weather::new(settings, client)))?;
-    add(config, registry, Some(CryptoPrice::new(settings, client)))?;
-    add(config, registry, Wolfram::new(settings, client))?;
-    add(config, registry, Some(Translate))
+    add(config, registry, Some(search::WebSearch(search::SearchEngine::configured(settings, client))))?;
+    add(config, registry, Some(fetch::FetchUrl(fetch::AddressGuard::new(config, client))))?;
+    add(config, registry, Some(weather::Weather::new(settings, client)))?;
+    add(config, registry, Some(crypto::CryptoPrice::new(settings, client)))?;
+    add(config, registry, wolfram::Wolfram::new(settings, client))?;
+    add(config, registry, Some(translate::Translate))
 }
 
 fn add(config: &Config, registry: &Registry, tool: Option<impl Tool>) -> Result<(), ConfigError> {
@@ -50,5 +46,5 @@ fn add(config: &Config, registry: &Registry, tool: Option<impl Tool>) -> Result<
 }
 
 async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ToolError> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| ToolError::Failed("The page could not be read.".into()))
+    tokio::task::spawn_blocking(work).await.map_err(|_| ToolError::Failed("The tool could not work this out.".into()))
 }

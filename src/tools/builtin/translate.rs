@@ -12,19 +12,23 @@ use crate::{
 pub(super) struct Translate;
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
+pub(super) struct TranslateArgs {
     text: String,
     target_language: String,
 }
 
 impl Tool for Translate {
-    type Args = Args;
+    type Args = TranslateArgs;
 
     fn about(&self) -> About {
         About::read_only("translate", "Translate text.")
     }
 
-    async fn call(&self, cx: &ToolContext<'_>, Args { text, target_language }: Args) -> Result<Output, ToolError> {
+    async fn call(
+        &self,
+        cx: &ToolContext<'_>,
+        TranslateArgs { text, target_language }: TranslateArgs,
+    ) -> Result<Output, ToolError> {
         let language = headline(&target_language, 60);
         if language.is_empty() || text.trim().is_empty() {
             return Err(ToolError::Rejected("`text` and `target_language` must not be empty.".into()));

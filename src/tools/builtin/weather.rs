@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
@@ -38,7 +37,7 @@ pub(super) struct Weather {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
+pub(super) struct WeatherArgs {
     /// "City" or "City, Country"
     city: String,
     days: Option<u32>,
@@ -69,13 +68,13 @@ struct Forecast {
 }
 
 impl Tool for Weather {
-    type Args = Args;
+    type Args = WeatherArgs;
 
     fn about(&self) -> About {
         About::read_only("weather", "Weather now and forecast. JSON: place, temperature_c, conditions, forecast.")
     }
 
-    async fn call(&self, cx: &ToolContext<'_>, Args { city, days }: Args) -> Result<Output, ToolError> {
+    async fn call(&self, cx: &ToolContext<'_>, WeatherArgs { city, days }: WeatherArgs) -> Result<Output, ToolError> {
         let city = city.trim();
         if !(1..=200).contains(&city.chars().count()) {
             return Err(ToolError::Rejected("`city` must be the name of a place.".into()));
@@ -125,8 +124,7 @@ impl Weather {
 }
 
 async fn get<T: DeserializeOwned>(from: &Service, path: &str, query: &Value, by: Instant) -> Result<T, ToolError> {
-    let request = from.request(Method::GET, path, time_share(by, 1, TIMEOUT)).await?;
-    from.json(&from.send(request.query(query)).await?)
+    from.json(&from.get(path, query, time_share(by, 1, TIMEOUT)).await?)
 }
 
 impl Place {

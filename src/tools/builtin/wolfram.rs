@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use reqwest::Method;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::service::{Service, unavailable};
@@ -17,7 +16,7 @@ use crate::{
     net::HttpClient,
     tools::{
         About, Output, Tool, ToolContext, ToolError,
-        outbound::{HttpReply, time_share, web_url},
+        outbound::{HttpReply, items, time_share, web_url},
     },
 };
 
@@ -34,25 +33,28 @@ pub(super) struct Wolfram {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
+pub(super) struct WolframArgs {
     query: String,
 }
 
 impl Tool for Wolfram {
-    type Args = Args;
+    type Args = WolframArgs;
 
     fn about(&self) -> About {
         About::read_only("wolfram", "Ask Wolfram Alpha, briefly and in English: maths, science, units, facts, plots.")
     }
 
-    async fn call(&self, cx: &ToolContext<'_>, Args { query }: Args) -> Result<Output, ToolError> {
+    async fn call(&self, cx: &ToolContext<'_>, WolframArgs { query }: WolframArgs) -> Result<Output, ToolError> {
         if query.trim().is_empty() {
             return Err(ToolError::Rejected("`query` is empty.".into()));
         }
         let result = self.ask(&query, cx.deadline).await.map_err(|failure| unavailable("This tool", [failure]))?;
-        let pods = items(&result["pods"]);
-        let plots: Vec<&str> = pods.iter().filter(|pod| is_plot(pod)).flat_map(pictures).take(MAX_PLOTS).collect();
-        let mut lines = answer(pods);
+        let mut pods: Vec<_> = items(&result["pods"]).collect();
+        let plots: Vec<&str> =
+            pods.iter().copied().filter(|pod| is_plot(pod)).flat_map(pictures).take(MAX_PLOTS).collect();
+        // How the query was read comes first, then the main result, then the rest.
+        pods.sort_by_key(|pod| (!is_input(pod), pod["primary"] != true, pod["id"] != "Result"));
+        let mut lines: Vec<_> = pods.iter().copied().filter_map(pod_text).take(MAX_PODS).collect();
         if plots.is_empty() && pods.iter().all(|pod| is_input(pod) || pod_text(pod).is_none()) {
             return Err(ToolError::Failed(no_answer(&result)));
         }
@@ -77,17 +79,14 @@ impl Wolfram {
         Some(Self { service, app_id: settings.wolfram_app_id.clone()? })
     }
 
-    fn key(&self) -> &str {
-        self.app_id.expose_secret()
-    }
-
     /// The reply's `queryresult`. It is read loosely, since most of its fields come in more than one shape.
     async fn ask(&self, query: &str, deadline: Instant) -> Result<Value, ToolError> {
-        let service = &self.service;
-        let request = service.request(Method::GET, "/v2/query", time_share(deadline, 1, TIMEOUT)).await?;
-        let request = request.query(&[("appid", self.key()), ("input", query), ("output", "json")]);
-        let options = [("format", "plaintext,image"), ("units", "metric"), ("plotwidth", "600")];
-        let answer = service.send(request.query(&options)).await?;
+        let (service, key) = (&self.service, self.app_id.expose_secret());
+        let query = json!({
+            "appid": key, "input": query, "output": "json", "format": "plaintext,image", "units": "metric",
+            "plotwidth": "600",
+        });
+        let answer = service.get("/v2/query", &query, time_share(deadline, 1, TIMEOUT)).await?;
         let mut reply: Value = match answer.status.as_u16() {
             401 | 403 => return Err(service.failed("it refused WOLFRAM_APP_ID")),
             // Input that it could not read.
@@ -100,7 +99,7 @@ impl Wolfram {
             return Ok(result);
         }
         let message = result["error"]["msg"].as_str().unwrap_or("it reported an error");
-        Err(service.failed(headline(&message.replace(self.key(), "…"), 200)))
+        Err(service.failed(headline(&message.replace(key, "…"), 200)))
     }
 
     /// Wolfram's links expire, so a plot is kept with the run.
@@ -116,17 +115,8 @@ impl Wolfram {
     }
 }
 
-/// A list, or one item that stands for a list of one.
-fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Null => &[],
-        Value::Array(items) => items,
-        one => std::slice::from_ref(one),
-    }
-}
-
 fn texts<'a>(list: &'a Value, key: &'a str) -> impl Iterator<Item = &'a str> {
-    items(list).iter().filter_map(move |item| item[key].as_str()).map(str::trim).filter(|text| !text.is_empty())
+    items(list).filter_map(move |item| item[key].as_str()).map(str::trim).filter(|text| !text.is_empty())
 }
 
 fn is_input(pod: &Value) -> bool {
@@ -138,20 +128,13 @@ fn is_plot(pod: &Value) -> bool {
 }
 
 fn pictures(pod: &Value) -> impl Iterator<Item = &str> {
-    items(&pod["subpods"]).iter().filter_map(|subpod| subpod["img"]["src"].as_str())
+    items(&pod["subpods"]).filter_map(|subpod| subpod["img"]["src"].as_str())
 }
 
 fn pod_text(pod: &Value) -> Option<String> {
     let text = texts(&pod["subpods"], "plaintext").collect::<Vec<_>>().join("; ");
     let title = pod["title"].as_str().unwrap_or("Result");
     (!text.is_empty()).then(|| shorten(&format!("{title}: {text}"), MAX_POD_BYTES).into_owned())
-}
-
-/// How the query was read, then the main result, then the rest.
-fn answer(pods: &[Value]) -> Vec<String> {
-    let mut pods: Vec<&Value> = pods.iter().collect();
-    pods.sort_by_key(|pod| (!is_input(pod), pod["primary"] != true, pod["id"] != "Result"));
-    pods.into_iter().filter_map(pod_text).take(MAX_PODS).collect()
 }
 
 fn timed_out(result: &Value) -> bool {

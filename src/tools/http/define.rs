@@ -14,14 +14,11 @@ use crate::{
     tools::{About, BUILT_IN, Registry},
 };
 
+const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
 /// Shorter words of a header, such as "Bearer", are not taken for secrets.
 const MIN_SECRET_BYTES: usize = 8;
 
-pub(in crate::tools) fn add_all(
-    file: &ConfigFile,
-    client: &HttpClient,
-    registry: &Registry,
-) -> Result<(), ConfigError> {
+pub fn add_all(file: &ConfigFile, client: &HttpClient, registry: &Registry) -> Result<(), ConfigError> {
     for (name, section) in &file.tools {
         let Some(url) = &section.url else { continue };
         let table = ToolTable { file, name, section };
@@ -47,21 +44,16 @@ impl ToolTable<'_> {
         if !(1..=64).contains(&name.len()) || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)) {
             return Err(self.mistake(&[], "providers take only names of up to 64 letters, digits, `_` and `-`"));
         }
-        if name == PLAN_TOOL || BUILT_IN.contains(&name) || registry.all().iter().any(|t| t.about.name == name) {
+        if name == PLAN_TOOL || BUILT_IN.contains(&name) || registry.has(name) {
             return Err(self.mistake(&[], "another tool has this name: choose a new one"));
         }
         Ok(())
     }
 
     fn tool(&self, url: &str, client: &HttpClient) -> Result<HttpTool, ConfigError> {
-        let method = match self.section.method.as_deref().map(str::to_uppercase).as_deref() {
-            Some("GET") => Method::GET,
-            Some("POST") | None => Method::POST,
-            Some("PUT") => Method::PUT,
-            Some("PATCH") => Method::PATCH,
-            Some("DELETE") => Method::DELETE,
-            Some(_) => return Err(self.mistake(&["method"], "expected GET, POST, PUT, PATCH or DELETE")),
-        };
+        let method = self.section.method.as_deref().unwrap_or("POST").to_uppercase();
+        let method = METHODS.into_iter().find(|known| *known == *method);
+        let method = method.ok_or_else(|| self.mistake(&["method"], "expected GET, POST, PUT, PATCH or DELETE"))?;
         let template = UrlTemplate::parse(url).map_err(|problem| self.mistake(&["url"], problem))?;
         let description = self.section.description.clone().unwrap_or_else(|| self.name.replace(['_', '-'], " "));
         let about = About {
@@ -70,16 +62,8 @@ impl ToolTable<'_> {
             strings_are_data: true,
             ..About::with_effects(self.name, description)
         };
-        let (parameters, headers) = (self.parameters(&template)?, self.headers()?);
-        Ok(HttpTool {
-            about,
-            parameters,
-            method,
-            template,
-            headers,
-            secrets: self.secrets(url),
-            client: client.clone(),
-        })
+        let (parameters, headers, secrets) = (self.parameters(&template)?, self.headers()?, self.secrets(url));
+        Ok(HttpTool { about, parameters, method, template, headers, secrets, client: client.clone() })
     }
 
     /// The schema, with the URL's arguments required.

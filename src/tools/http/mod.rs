@@ -14,7 +14,7 @@ pub(super) use self::define::add_all;
 use self::template::{UrlTemplate, as_text};
 use super::{
     About, Output, Tool, ToolContext, ToolError,
-    outbound::{self, HttpReply, cause},
+    outbound::{self, HttpReply, cause, items},
 };
 use crate::{domain::shorten, net::HttpClient};
 
@@ -104,8 +104,7 @@ fn append_query(url: &mut Url, arguments: &Map<String, Value>) -> Result<(), Too
         return Err(ToolError::Rejected(format!("`{name}` is fixed: leave it out.")));
     }
     for (name, value) in arguments {
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        for value in values.iter().filter(|value| !value.is_null()) {
+        for value in items(value) {
             url.query_pairs_mut().append_pair(name, &as_text(value));
         }
     }

@@ -23,12 +23,8 @@ pub struct Catalog {
     reserved: HashSet<String>,
     /// An agent's list may hold these, so no server's tool may have another server's name.
     servers: Vec<String>,
-    listed: Mutex<BTreeMap<String, Offer>>,
-}
-
-struct Offer {
-    server: Arc<McpServer>,
-    tools: Vec<ListedTool>,
+    /// By the name of the server.
+    listed: Mutex<BTreeMap<String, Vec<McpTool>>>,
 }
 
 impl Catalog {
@@ -42,16 +38,18 @@ impl Catalog {
     /// does not depend on which of them answered first.
     pub fn offer(&self, server: &Arc<McpServer>, tools: Vec<ListedTool>) {
         let mut listed = self.listed.lock().expect("never poisoned");
-        listed.insert(server.name.clone(), Offer { server: server.clone(), tools });
-        let all = listed.values().flat_map(|Offer { server, tools }| tools.iter().map(move |tool| (server, tool)));
-        let wanted: Vec<_> =
-            all.clone().map(|(server, tool)| acceptable(&(server.section.prefix.clone() + &tool.name))).collect();
+        let offered = |listed: ListedTool| {
+            let name = acceptable(&(server.section.prefix.clone() + &listed.name));
+            McpTool { name, server: server.clone(), listed }
+        };
+        listed.insert(server.name.clone(), tools.into_iter().map(offered).collect());
+        let wanted = listed.values().flatten();
         let mut given = HashSet::new();
-        let registered = all.zip(&wanted).filter_map(|((server, tool), own)| {
+        let registered = wanted.clone().filter_map(|McpTool { name: own, server, listed: tool }| {
             let is_taken = |name: &String| {
                 self.reserved.contains(name)
                     || (self.servers.contains(name) && *name != server.name)
-                    || wanted.iter().filter(|other| *other == name).count() > usize::from(name == own)
+                    || wanted.clone().filter(|other| other.name == *name).count() > usize::from(name == own)
                     || given.contains(name)
             };
             let qualified = format!("{}_{}", server.name, tool.name);

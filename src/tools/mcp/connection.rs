@@ -17,6 +17,7 @@ use crate::{
     config::{Config, ConfigError, McpSection},
     domain::headline,
     net::HttpClient,
+    tools::outbound::{root_cause, web_url},
 };
 
 const LEGACY_SSE: &str = "it speaks the old HTTP+SSE transport, which Errand does not: set `url` to its streamable HTTP \
@@ -39,7 +40,7 @@ impl McpTransport {
             (Some(_), None) if !section.headers.is_empty() => return Err(mistake("headers", "only goes with `url`")),
             (Some(command), None) if command.trim().is_empty() => return Err(mistake("command", "empty")),
             (Some(command), None) => return Ok(Self::Command(command.clone())),
-            (None, Some(url)) => Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")),
+            (None, Some(url)) => web_url(url),
         };
         let url = url.ok_or_else(|| mistake("url", "not an http or https URL"))?;
         let for_commands =
@@ -108,7 +109,7 @@ impl McpTransport {
 
     /// An error without the URL, which may hold a key.
     pub fn describe(&self, error: &dyn std::error::Error) -> String {
-        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
+        let cause = root_cause(error);
         match self {
             Self::Command(_) => headline(&cause, 300),
             Self::Http { url, .. } => headline(&cause.replace(url.as_str(), "its url"), 300),

@@ -6,7 +6,10 @@ use serde_json::{Map, Value, json, value::RawValue};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::{bytes::Bytes, io::StreamReader};
 
-use crate::domain::{headline, json::replace_lone_surrogates};
+use crate::{
+    domain::{headline, json::replace_lone_surrogates},
+    tools::outbound::items,
+};
 
 /// `rmcp`'s own limit.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -89,8 +92,7 @@ fn tool(listed: &Value) -> Option<Value> {
 
 /// The content becomes blocks of text and of bytes. Structured content follows as text, unless that repeats a block.
 fn call_result(result: &Value, message: &str) -> Value {
-    let given = result["content"].as_array().map_or(std::slice::from_ref(&result["content"]), Vec::as_slice);
-    let mut content: Vec<_> = given.iter().filter(|it| !it.is_null()).map(block).collect();
+    let mut content: Vec<_> = items(&result["content"]).map(block).collect();
     let texts: Vec<_> = content.iter().filter_map(|block| block["text"].as_str()).collect();
     let data = &result["structuredContent"];
     if !data.is_null() && !repeats(data, &texts) {

@@ -17,10 +17,12 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use self::{catalog::Catalog, connection::McpTransport, server::McpServer};
+use self::{catalog::Catalog, server::McpServer};
 use super::Registry;
-use crate::config::{Config, ConfigError};
-use crate::supervise::supervise;
+use crate::{
+    config::{Config, ConfigError},
+    supervise::supervise,
+};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 
@@ -35,10 +37,8 @@ impl Servers {
     /// Waits a short while for each server's first answer. One that is down or slow is tried again in the
     /// background, and its tools join `registry` when it answers.
     pub async fn start(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let mut servers = Vec::new();
-        for (name, section) in &config.file.mcp {
-            servers.push(Arc::new(McpServer::new(name, section, McpTransport::new(name, section, config)?)));
-        }
+        let servers = config.file.mcp.iter().map(|(name, section)| McpServer::new(name, section, config).map(Arc::new));
+        let servers = servers.collect::<Result<Vec<_>, _>>()?;
         let catalog = Arc::new(Catalog::new(registry, config.file.mcp.keys()));
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         for server in &servers {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, watch};
 
 use super::connection::{McpSession, McpTransport};
-use crate::config::McpSection;
+use crate::config::{Config, ConfigError, McpSection};
 
 pub struct McpServer {
     pub name: String,
@@ -25,9 +25,10 @@ pub enum ConnectionState {
 }
 
 impl McpServer {
-    pub fn new(name: &str, section: &McpSection, transport: McpTransport) -> Self {
+    pub fn new(name: &str, section: &McpSection, config: &Config) -> Result<Self, ConfigError> {
+        let transport = McpTransport::new(name, section, config)?;
         let state = watch::Sender::new(ConnectionState::Connecting);
-        Self { name: name.to_owned(), section: section.clone(), transport, state, wanted: Notify::new() }
+        Ok(Self { name: name.to_owned(), section: section.clone(), transport, state, wanted: Notify::new() })
     }
 
     pub fn health(&self) -> Result<(), String> {

@@ -6,7 +6,7 @@ use rmcp::{
     ServiceError,
     model::{PaginatedRequestParams, Tool as ListedTool},
 };
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -50,10 +50,7 @@ pub async fn keep_connected(server: Arc<McpServer>, catalog: Arc<Catalog>, stop:
         }
         last_reason = reason;
         pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
-        stop.run_until_cancelled(async {
-            tokio::select! { () = sleep(pause) => {} () = server.wanted.notified() => {} }
-        })
-        .await;
+        stop.run_until_cancelled(timeout(pause, server.wanted.notified())).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     }
     server.state.send_replace(ConnectionState::Down("the service is stopping".into()));

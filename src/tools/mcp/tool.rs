@@ -30,11 +30,11 @@ impl Tool for McpTool {
 
     fn about(&self) -> About {
         let (section, hints) = (&self.server.section, self.listed.annotations.as_ref());
-        let hinted =
-            hints.is_some_and(|hints| hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true));
+        let read_only = hints.is_some_and(|hints| hints.read_only_hint == Some(true));
+        let hinted = read_only || hints.is_some_and(|hints| hints.idempotent_hint == Some(true));
         let description = self.listed.description.as_deref().or(self.listed.title.as_deref()).unwrap_or(&self.name);
         About {
-            read_only: hints.is_some_and(|hints| hints.read_only_hint == Some(true)),
+            read_only,
             idempotent: section.idempotent.unwrap_or(hinted),
             approval: section.approval,
             strings_are_data: true,

@@ -34,12 +34,8 @@ pub struct PythonWorker {
     channel: FramedRead<UnixStream, LengthDelimitedCodec>,
 }
 
-enum WorkerExit {
-    Value(String),
-    Error(String),
-    /// The process went without a last reply.
-    Died,
-}
+/// The code's value, or why it has none.
+type LastReply = Result<String, String>;
 
 impl PythonWorker {
     /// Also returns the other ends, for the template to fork a process around.
@@ -63,9 +59,8 @@ impl PythonWorker {
         let exit = timeout(wall_time, self.listen(&mut printed, &mut artifacts)).await;
         let stopped = |reason: String| Err(format!("Stopped: {reason}."));
         let last = match exit {
-            Ok(WorkerExit::Value(value)) => Ok(value),
-            Ok(WorkerExit::Error(traceback)) => Err(traceback),
-            Ok(WorkerExit::Died) => stopped(self.cause_of_death(settings).await),
+            Ok(Some(last)) => last,
+            Ok(None) => stopped(self.cause_of_death(settings).await),
             Err(_) => stopped(format!("the code ran for more than {} s", wall_time.as_secs())),
         };
         let printed = String::from_utf8_lossy(&printed);
@@ -82,10 +77,11 @@ impl PythonWorker {
         self.channel.get_mut().write_all(&[&(frame.len() as u32).to_be_bytes(), frame].concat()).await
     }
 
-    async fn listen(&mut self, printed: &mut Vec<u8>, figures: &mut Vec<Artifact>) -> WorkerExit {
+    /// `None` if the process went without a last reply.
+    async fn listen(&mut self, printed: &mut Vec<u8>, figures: &mut Vec<Artifact>) -> Option<LastReply> {
         let Self { printed: pipe, channel, .. } = self;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let too_much = |what: &str| WorkerExit::Error(format!("Stopped: the code {what}."));
+        let too_much = |what: &str| Some(Err(format!("Stopped: the code {what}.")));
         let prints = async {
             let _ = pipe.take(MAX_PRINTED_BYTES as u64 + 1).read_to_end(printed).await;
             if printed.len() > MAX_PRINTED_BYTES { Err(too_much("printed more than 1 MiB")) } else { Ok(()) }
@@ -93,15 +89,15 @@ impl PythonWorker {
         let replies = async {
             while let Some(reply) = channel.next().await {
                 match reply.as_deref() {
-                    Ok([b'V', value @ ..]) => return Ok(WorkerExit::Value(text(value))),
-                    Ok([b'E', traceback @ ..]) => return Ok(WorkerExit::Error(text(traceback))),
+                    Ok([b'V', value @ ..]) => return Ok(Some(Ok(text(value)))),
+                    Ok([b'E', traceback @ ..]) => return Ok(Some(Err(text(traceback)))),
                     Ok([b'F', png @ ..]) if png.starts_with(PNG_SIGNATURE) && figures.len() < MAX_FIGURES => {
                         figures.push(Artifact { media_type: "image/png".into(), bytes: png.to_vec() });
                     }
                     _ => return Err(too_much("made a figure of more than 4 MiB, or an unreadable reply")),
                 }
             }
-            Ok(WorkerExit::Died)
+            Ok(None)
         };
         tokio::try_join!(prints, replies).map_or_else(|stopped| stopped, |((), exit)| exit)
     }

@@ -20,6 +20,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::parser::Answer;
+use super::off_runtime;
 use crate::tools::{About, Output, Tool, ToolContext, ToolError};
 
 const MAX_CHARS: usize = 12_000;
@@ -47,14 +48,9 @@ impl Tool for Calculator {
     }
 
     async fn call(&self, _: &ToolContext<'_>, CalculatorArgs { expression }: Self::Args) -> Result<Output, ToolError> {
-        let outcome = if is_light(&expression) {
-            evaluate(&expression)
-        } else {
-            tokio::task::spawn_blocking(move || evaluate(&expression))
-                .await
-                .unwrap_or_else(|_| Err("the calculator could not work this out".into()))
-        };
-        outcome.map_err(ToolError::Failed)
+        let is_light = is_light(&expression);
+        let work = move || evaluate(&expression).map_err(ToolError::Failed);
+        if is_light { work() } else { off_runtime(work).await? }
     }
 }
 

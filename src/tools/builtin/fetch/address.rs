@@ -19,7 +19,7 @@ use crate::{
 
 const NOT_PUBLIC: &str = "it is not a public address, and ERRAND_FETCH_ALLOW does not list it";
 
-pub(super) struct AddressGuard {
+pub struct AddressGuard {
     /// A host with no port is allowed on any.
     allowed: Vec<(Host, Option<u16>)>,
     proxied: bool,
@@ -31,12 +31,8 @@ pub(super) struct AddressGuard {
 impl AddressGuard {
     pub fn new(Config { tools, network, .. }: &Config, shared: &HttpClient) -> Self {
         let public_only = HttpClient::with(network, |builder| outbound::compressed(builder).dns_resolver(PublicOnly));
-        Self {
-            allowed: tools.fetch_allow.clone(),
-            proxied: network.proxy.is_some(),
-            shared: shared.clone(),
-            public_only,
-        }
+        let (allowed, proxied) = (tools.fetch_allow.clone(), network.proxy.is_some());
+        Self { allowed, proxied, shared: shared.clone(), public_only }
     }
 
     /// The client that may request `url`.
@@ -70,11 +66,8 @@ impl Resolve for PublicOnly {
 
 async fn public_addresses(name: &str) -> io::Result<Vec<SocketAddr>> {
     let addresses: Vec<_> = tokio::net::lookup_host((name, 0)).await?.collect();
-    if addresses.iter().all(|address| is_public(address.ip())) {
-        Ok(addresses)
-    } else {
-        Err(io::Error::other(NOT_PUBLIC))
-    }
+    let are_public = addresses.iter().all(|address| is_public(address.ip()));
+    are_public.then_some(addresses).ok_or_else(|| io::Error::other(NOT_PUBLIC))
 }
 
 /// Follows IANA's registries of special-purpose addresses.

@@ -15,12 +15,11 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use url::Url;
 
-use self::{address::AddressGuard, page::WebPage};
+pub(super) use self::address::AddressGuard;
+use self::page::WebPage;
 use super::off_runtime;
 use crate::{
-    config::Config,
     domain::{headline, shorten},
-    net::HttpClient,
     tools::{
         About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError,
         outbound::{HttpReply, cause, time_share, web_url},
@@ -32,24 +31,22 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// Leaves room for the title, the URL and the closing note.
 const PART_BYTES: usize = MAX_OUTPUT_BYTES - 2_000;
 
-pub(super) struct FetchUrl {
-    guard: AddressGuard,
-}
+pub(super) struct FetchUrl(pub AddressGuard);
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
+pub(super) struct FetchArgs {
     url: String,
     part: Option<usize>,
 }
 
 impl Tool for FetchUrl {
-    type Args = Args;
+    type Args = FetchArgs;
 
     fn about(&self) -> About {
         About::read_only("fetch_url", "Read a web page. The URL must come from the user, a search or a fetched page.")
     }
 
-    async fn call(&self, cx: &ToolContext<'_>, Args { url, part }: Args) -> Result<Output, ToolError> {
+    async fn call(&self, cx: &ToolContext<'_>, FetchArgs { url, part }: FetchArgs) -> Result<Output, ToolError> {
         let url = url.trim();
         let asked = if url.contains("://") { web_url(url) } else { web_url(&format!("https://{url}")) };
         let asked = asked.ok_or_else(|| ToolError::Rejected("`url` must be an http or https URL.".into()))?;
@@ -69,10 +66,6 @@ impl Tool for FetchUrl {
 }
 
 impl FetchUrl {
-    pub fn new(config: &Config, client: &HttpClient) -> Self {
-        Self { guard: AddressGuard::new(config, client) }
-    }
-
     /// Redirects and refreshes are followed here, not by the client, so that each one passes the guard.
     /// A page that refreshes may say something first, such as a confirmation: its text is added to `passed`.
     async fn follow(&self, mut url: Url, deadline: Instant, passed: &mut String) -> Result<(Url, WebPage), ToolError> {
@@ -80,7 +73,7 @@ impl FetchUrl {
         // Cookies last for one call, so that no user's visit shapes another's.
         let cookies = Jar::default();
         for _ in 0..=MAX_REDIRECTS {
-            let request = self.guard.admit(&url).await?.get(url.clone()).timeout(time_share(deadline, 1, TIMEOUT));
+            let request = self.0.admit(&url).await?.get(url.clone()).timeout(time_share(deadline, 1, TIMEOUT));
             let request = request.header(header::ACCEPT, "text/html, text/*;q=0.9, */*;q=0.5");
             let request = request.headers(cookies.cookies(&url).map(|it| (header::COOKIE, it)).into_iter().collect());
             let reply = HttpReply::to(request).await.map_err(|error| failed(&cause(error)))?;

@@ -13,13 +13,13 @@ use crate::tools::{
 };
 
 pub(super) async fn search(service: &Service, query: &str, timeout: Duration) -> Result<Vec<Hit>, ToolError> {
-    let request = service.request(Method::POST, "/html/", timeout).await?;
-    let reply = service.send(request.form(&[("q", query), ("b", ""), ("kl", "wt-wt")])).await?;
+    let form = [("q", query), ("b", ""), ("kl", "wt-wt")];
+    let reply = service.send(Method::POST, "/html/", |request| request.form(&form).timeout(timeout)).await?;
     let status = reply.status.as_u16();
     let page = off_runtime(move || ResultsPage::read(&reply.body.text().unwrap_or_default())).await?;
     if page.challenge || matches!(status, 202 | 403 | 429) {
         // Asking again prolongs the block.
-        return Err(service.pause(Duration::from_mins(15), service.failed("it is blocking this address for now")));
+        return Err(service.pause(Duration::from_mins(15), "it is blocking this address for now"));
     }
     match status {
         200 if page.no_results || !page.hits.is_empty() => Ok(page.hits),

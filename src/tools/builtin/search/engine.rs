@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
@@ -14,7 +14,7 @@ use crate::{
     tools::{ToolError, builtin::service::Service},
 };
 
-pub(super) enum SearchEngine {
+pub enum SearchEngine {
     Tavily(Service, SecretString),
     Searxng(Service),
     DuckDuckGo(Service),
@@ -37,7 +37,7 @@ impl SearchEngine {
     }
 
     /// An empty list means that the engine worked and found nothing.
-    pub async fn search(&self, query: &str, timeout: Duration) -> Result<Vec<Hit>, ToolError> {
+    pub(super) async fn search(&self, query: &str, timeout: Duration) -> Result<Vec<Hit>, ToolError> {
         match self {
             Self::Tavily(service, key) => tavily(service, key, query, timeout).await,
             Self::Searxng(service) => searxng(service, query, timeout).await,
@@ -47,29 +47,24 @@ impl SearchEngine {
 }
 
 async fn tavily(service: &Service, key: &SecretString, query: &str, timeout: Duration) -> Result<Vec<Hit>, ToolError> {
-    let ask = || async {
-        let request = service.request(Method::POST, "/search", timeout).await?.bearer_auth(key.expose_secret());
-        service.send(request.json(&json!({ "query": query, "max_results": MAX_RESULTS }))).await
-    };
+    let (key, body) = (key.expose_secret(), json!({ "query": query, "max_results": MAX_RESULTS }));
+    let ask = || service.send(Method::POST, "/search", |request| request.bearer_auth(key).json(&body).timeout(timeout));
     let mut reply = ask().await?;
     if reply.status.is_server_error() {
         reply = ask().await?;
     }
     match reply.status.as_u16() {
-        401 | 403 => Err(service.pause(Duration::from_mins(5), service.failed("it refused TAVILY_API_KEY"))),
-        432 | 433 => Err(service.pause(Duration::from_hours(1), service.failed("the plan's allowance is used up"))),
+        401 | 403 => Err(service.pause(Duration::from_mins(5), "it refused TAVILY_API_KEY")),
+        432 | 433 => Err(service.pause(Duration::from_hours(1), "the plan's allowance is used up")),
         _ => Ok(service.json::<Found>(&reply)?.results),
     }
 }
 
 async fn searxng(service: &Service, query: &str, timeout: Duration) -> Result<Vec<Hit>, ToolError> {
-    let request = service.request(Method::GET, "/search", timeout).await?.query(&[("q", query), ("format", "json")]);
-    let reply = service.send(request).await?;
-    match reply.status {
-        StatusCode::FORBIDDEN => Err(service.failed("HTTP 403; list `json` under search.formats in its settings.yml")),
-        StatusCode::TOO_MANY_REQUESTS => {
-            Err(service.failed("HTTP 429; set server.limiter to false in its settings.yml"))
-        }
+    let reply = service.get("/search", &json!({ "q": query, "format": "json" }), timeout).await?;
+    match reply.status.as_u16() {
+        403 => Err(service.failed("HTTP 403; list `json` under search.formats in its settings.yml")),
+        429 => Err(service.failed("HTTP 429; set server.limiter to false in its settings.yml")),
         _ => match service.json::<Found>(&reply)? {
             Found { results, unresponsive_engines } if results.is_empty() && !unresponsive_engines.is_empty() => {
                 Err(service.failed("its engines did not answer"))

@@ -10,12 +10,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Position, Url};
 
-use self::engine::SearchEngine;
+pub(super) use self::engine::SearchEngine;
 use super::service::unavailable;
 use crate::{
-    config::ToolSettings,
     domain::headline,
-    net::HttpClient,
     tools::{
         About, Output, Tool, ToolContext, ToolError,
         outbound::{time_share, web_url},
@@ -27,12 +25,11 @@ const MAX_RESULTS: usize = 5;
 const MAX_QUERY_CHARS: usize = 400;
 const ENGINE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) struct WebSearch {
-    engines: Vec<SearchEngine>,
-}
+/// The engines, in the order in which they are asked.
+pub(super) struct WebSearch(pub Vec<SearchEngine>);
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Args {
+pub(super) struct SearchArgs {
     query: String,
 }
 
@@ -44,27 +41,21 @@ struct Hit {
     content: Option<String>,
 }
 
-impl WebSearch {
-    pub fn new(settings: &ToolSettings, client: &HttpClient) -> Self {
-        Self { engines: SearchEngine::configured(settings, client) }
-    }
-}
-
 impl Tool for WebSearch {
-    type Args = Args;
+    type Args = SearchArgs;
 
     fn about(&self) -> About {
         About::read_only("web_search", "Search the web. Gives titles, URLs and snippets.")
     }
 
-    async fn call(&self, cx: &ToolContext<'_>, Args { query }: Args) -> Result<Output, ToolError> {
+    async fn call(&self, cx: &ToolContext<'_>, SearchArgs { query }: SearchArgs) -> Result<Output, ToolError> {
         let query = query.trim();
         if !(1..=MAX_QUERY_CHARS).contains(&query.chars().count()) {
             return Err(ToolError::Rejected(format!("`query` must have 1 to {MAX_QUERY_CHARS} characters.")));
         }
         let mut failures = Vec::new();
-        for (tried, engine) in self.engines.iter().enumerate() {
-            let timeout = time_share(cx.deadline, self.engines.len() - tried, ENGINE_TIMEOUT);
+        for (tried, engine) in self.0.iter().enumerate() {
+            let timeout = time_share(cx.deadline, self.0.len() - tried, ENGINE_TIMEOUT);
             match engine.search(query, timeout).await {
                 Ok(hits) => return Ok(show(&hits, query)),
                 Err(failure) => failures.push(failure),

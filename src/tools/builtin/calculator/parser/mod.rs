@@ -34,7 +34,7 @@ pub enum Answer {
 }
 
 pub fn evaluate(tokens: &[Token]) -> CalcResult<Answer> {
-    let mut parser = Parser { all: tokens, rest: tokens, depth: 0, deadline: Instant::now() + MAX_TIME };
+    let mut parser = Evaluator { all: tokens, rest: tokens, depth: 0, deadline: Instant::now() + MAX_TIME };
     let answer = match tokens {
         [Token::Date(to), Sign("-"), Token::Date(from)] => return Ok(Answer::Days(dates::days_between(*from, *to))),
         [Token::Date(date), Sign("+" | "-"), next, ..] if !matches!(next, Token::Date(_)) => {
@@ -46,14 +46,14 @@ pub fn evaluate(tokens: &[Token]) -> CalcResult<Answer> {
     if parser.rest.is_empty() { Ok(answer) } else { Err(parser.unexpected()) }
 }
 
-struct Parser<'a> {
+struct Evaluator<'a> {
     all: &'a [Token<'a>],
     rest: &'a [Token<'a>],
     depth: usize,
     deadline: Instant,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> Evaluator<'a> {
     fn whole(&mut self) -> CalcResult<Quantity> {
         let value = self.sum()?;
         if self.at_conversion() {
@@ -146,10 +146,8 @@ impl<'a> Parser<'a> {
         if self.at_conversion() {
             return Ok(value);
         }
-        match self.units()? {
-            Some(units) => Ok(units.with(value.plain()?.times(&units.number)?)),
-            None => Ok(value),
-        }
+        let Some(units) = self.units()? else { return Ok(value) };
+        Ok(units.with(value.plain()?.times(&units.number)?))
     }
 
     /// Every recursion passes through here, so this is where depth and time are limited.
@@ -235,11 +233,7 @@ impl<'a> Parser<'a> {
     }
 
     fn skip(&mut self, token: &Token) -> bool {
-        let found = self.rest.first() == Some(token);
-        if found {
-            self.advance();
-        }
-        found
+        self.rest.first() == Some(token) && self.rest.split_off_first().is_some()
     }
 
     fn unexpected(&self) -> String {

@@ -1,8 +1,8 @@
 //! Reads the units after a number, and those that a result is converted to.
 
-use super::{CalcResult, Parser, Quantity, Sign, Unit, Word};
+use super::{CalcResult, Evaluator, Quantity, Sign, Unit, Word};
 
-impl Parser<'_> {
+impl Evaluator<'_> {
     /// Units such as `kg m/s^2`. They bind tighter than any operator, so `100 km / 2 h` is a speed.
     pub(super) fn units(&mut self) -> CalcResult<Option<Quantity>> {
         let Some(mut units) = self.unit(0)? else { return Ok(None) };
