@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Store,
-    db::{Param, Result, Session, database_now, from_json, owner_key, sql, to_json},
+    db::{Result, Session, database_now, from_json, owner_key, sql, to_json},
 };
 use crate::domain::{Job, Owner, WorkerId};
 
@@ -23,7 +23,7 @@ pub(super) async fn enqueue(tx: &mut Session, owner: &Owner, worker: Option<Work
          ON CONFLICT (key) DO UPDATE SET due_at = excluded.due_at, requested_by = $5, requests = j.requests + 1",
         database_now(tx)
     ));
-    let insert = insert.bind(job.key()).bind(owner_key(owner)).bind(Param::Int(job.conversation()));
+    let insert = insert.bind(job.key()).bind(owner_key(owner)).bind(job.conversation());
     insert.bind(to_json(job)).bind(worker).run(tx).await.map(drop)
 }
 
@@ -42,7 +42,7 @@ impl Store {
         let db = &mut self.read().await?;
         let own = if own_only { "AND requested_by = $1" } else { "" };
         let due = sql(format!("SELECT key FROM jobs WHERE {} {own} ORDER BY due_at LIMIT $2", claimable(db)));
-        Ok(due.bind(worker).bind(limit).all(db).await?.into_iter().map(|(key,)| key).collect())
+        due.bind(worker).bind(limit).column(db).await
     }
 
     /// `None` if another worker was quicker.

@@ -11,7 +11,7 @@ mod runs;
 mod search;
 
 pub use conversations::*;
-use db::{Database, Session, sql};
+use db::{Database, Decoded, Session, Sql, sql};
 pub use db::{Page, Result, StoreError};
 pub use jobs::ClaimedJob;
 pub use runs::*;
@@ -22,14 +22,14 @@ use crate::config::{ConfigError, DatabaseSettings};
 #[derive(Clone)]
 pub struct Store {
     db: Database,
-    writer: Writer,
+    writer: GroupCommit,
 }
 
 impl Store {
     /// Connects, and migrates the database if need be.
     pub async fn open(settings: &DatabaseSettings) -> Result<Self, ConfigError> {
         let db = Database::open(settings).await?;
-        Ok(Self { writer: Writer::spawn(db.clone()), db })
+        Ok(Self { writer: GroupCommit::spawn(db.clone()), db })
     }
 
     async fn read(&self) -> Result<Session> {
@@ -40,6 +40,13 @@ impl Store {
         self.db.begin().await
     }
 
+    /// Commits one statement, and returns its rows.
+    async fn write<T: Decoded>(&self, statement: Sql<'_>) -> Result<Vec<T>> {
+        let mut tx = self.begin().await?;
+        let rows = statement.all(&mut tx).await?;
+        tx.commit().await.map(|()| rows)
+    }
+
     pub async fn ping(&self) -> Result<()> {
         sql("SELECT 1").run(&mut self.read().await?).await.map(drop)
     }
@@ -47,14 +54,9 @@ impl Store {
     /// A random secret that is made once and then shared by every process on this database.
     pub async fn secret(&self, name: &str) -> Result<Vec<u8>> {
         let fresh: [u8; 32] = rand::random();
-        let mut tx = self.begin().await?;
-        let (secret,) = sql("INSERT INTO secrets (name, value) VALUES ($1, $2)
-                             ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING value")
-        .bind(name)
-        .bind(fresh.as_slice())
-        .one(&mut tx)
-        .await?;
-        tx.commit().await?;
+        let keep = sql("INSERT INTO secrets (name, value) VALUES ($1, $2)
+                        ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING value");
+        let (secret,) = self.write(keep.bind(name).bind(fresh.as_slice())).await?.remove(0);
         Ok(secret)
     }
 

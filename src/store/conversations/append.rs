@@ -1,6 +1,6 @@
 //! Appending messages that no run wrote.
 
-use super::{NewMessage, insert_messages, title};
+use super::{MessageInsert, insert_messages, title};
 use crate::{
     domain::{ChatMessage, ConversationKey, Job, Owner, RunId},
     store::{
@@ -36,7 +36,7 @@ impl Store {
             return Ok(false);
         }
         let messages = (new.iter().zip(count - new.len() as i64..))
-            .map(|(message, index)| NewMessage::new(conversation, index, message.role, &message.content));
+            .map(|(message, index)| MessageInsert::new(conversation, index, message.role, &message.content));
         insert_messages(&mut tx, &messages.collect::<Vec<_>>()).await?;
         if let Some(job) = job_for(conversation, count) {
             jobs::enqueue(&mut tx, owner, None, &job).await?;

@@ -14,9 +14,7 @@ const EXPIRED_AT_ONCE: usize = 50;
 
 impl Store {
     pub async fn erase(&self, conversation: ConversationKey) -> Result<()> {
-        let mut tx = self.begin().await?;
-        sql("DELETE FROM conversations WHERE id = $1").bind(conversation).run(&mut tx).await?;
-        tx.commit().await?;
+        self.write::<()>(sql("DELETE FROM conversations WHERE id = $1").bind(conversation)).await?;
         self.empty_write_ahead_log().await
     }
 
@@ -30,10 +28,10 @@ impl Store {
             // Looking first keeps the scan away from the write lock.
             let find = sql(format!("SELECT id FROM conversations WHERE {expired} AND id > $2 ORDER BY id LIMIT $3"));
             let find = find.bind(cutoff).bind(after).bind(EXPIRED_AT_ONCE);
-            let found: Vec<(ConversationKey,)> = find.all(&mut self.read().await?).await?;
-            let Some(&(last,)) = found.last() else { break };
+            let found: Vec<ConversationKey> = find.column(&mut self.read().await?).await?;
+            let Some(&last) = found.last() else { break };
             let mut tx = self.begin().await?;
-            for (key,) in found {
+            for key in found {
                 let erase = sql(format!("DELETE FROM conversations WHERE {expired} AND id = $2"));
                 erased += erase.bind(cutoff).bind(key).run(&mut tx).await? as usize;
             }

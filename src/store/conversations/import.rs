@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    Conversation, NewMessage, StoredMemory, StoredMessage, insert_messages, list::UNLISTED, memories,
+    Conversation, MessageInsert, StoredMemory, StoredMessage, insert_messages, list::UNLISTED, memories,
     messages::SIZE_WITH_FINDINGS, title, usage,
 };
 use crate::{
@@ -88,11 +88,11 @@ impl<'a> Import<'a> {
         if hold.bind(title.as_deref()).run(tx).await? == 0 {
             return Ok(None);
         }
-        let rows = messages.iter().zip(self.stored + self.written..).map(|(message, index)| NewMessage {
+        let rows = messages.iter().zip(self.stored + self.written..).map(|(message, index)| MessageInsert {
             created_at: or_now(message.created_at),
             partial: message.partial,
             findings: &message.findings,
-            ..NewMessage::new(conversation, index, message.role, &message.content)
+            ..MessageInsert::new(conversation, index, message.role, &message.content)
         });
         insert_messages(tx, &rows.collect::<Vec<_>>()).await?;
         Ok(Some(conversation))

@@ -9,14 +9,14 @@ use crate::{
     domain::{ConversationKey, Owner, RunId, Usage, headline},
     store::{
         Store,
-        db::{Page, Result, Sql, from_json, owner_key, sql, timestamp},
+        db::{Millis, Page, Result, Sql, from_json, owner_key, sql},
     },
 };
 
 /// The `updated_at` of a new conversation whose import has not finished. No list shows it, and it does not expire.
 pub(super) const UNLISTED: i64 = i64::MAX;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, sqlx::FromRow)]
 pub struct Conversation {
     pub key: ConversationKey,
     pub conversation_id: String,
@@ -26,42 +26,20 @@ pub struct Conversation {
     /// The run that is going, or waiting for an approval.
     pub active_run_id: Option<RunId>,
     /// Of its finished runs and its summaries.
+    #[sqlx(flatten, try_from = "UsageRow")]
     pub usage: Usage,
+    #[sqlx(try_from = "Millis")]
     pub created_at: Timestamp,
+    #[sqlx(try_from = "Millis")]
     pub updated_at: Timestamp,
 }
 
-#[derive(sqlx::FromRow)]
-struct ConversationRow {
-    id: ConversationKey,
-    name: String,
-    title: String,
-    messages: i64,
-    active_run: Option<RunId>,
-    created_at: i64,
-    updated_at: i64,
-    #[sqlx(flatten)]
-    usage: UsageRow,
-}
-
-impl From<ConversationRow> for Conversation {
-    fn from(row: ConversationRow) -> Self {
-        Self {
-            key: row.id,
-            conversation_id: row.name,
-            title: row.title,
-            message_count: row.messages,
-            active_run_id: row.active_run,
-            usage: row.usage.into(),
-            created_at: timestamp(row.created_at),
-            updated_at: timestamp(row.updated_at),
-        }
-    }
-}
-
 fn select(rest: &str) -> Sql<'static> {
-    let columns = "id, name, title, messages, active_run, created_at, updated_at";
-    sql(format!("SELECT {columns}, {} FROM conversations WHERE updated_at < {UNLISTED} AND {rest}", usage::COLUMNS))
+    sql(format!(
+        "SELECT id AS key, name AS conversation_id, title, messages AS message_count, active_run AS active_run_id,
+             created_at, updated_at, {} FROM conversations WHERE updated_at < {UNLISTED} AND {rest}",
+        usage::COLUMNS
+    ))
 }
 
 /// Where the list of conversations goes on.
@@ -88,8 +66,7 @@ impl FromStr for ConversationCursor {
 impl Store {
     pub async fn conversation(&self, owner: &Owner, conversation_id: &str) -> Result<Option<Conversation>> {
         let find = select("owner = $1 AND name = $2");
-        let found = find.bind(owner_key(owner)).bind(conversation_id).optional(&mut self.read().await?).await?;
-        Ok(found.map(|row: ConversationRow| row.into()))
+        find.bind(owner_key(owner)).bind(conversation_id).optional(&mut self.read().await?).await
     }
 
     /// The most recently used first.
@@ -103,12 +80,8 @@ impl Store {
             before.unwrap_or(ConversationCursor { updated_at: UNLISTED, key: 0 });
         let list = select("owner = $1 AND (updated_at, id) < ($2, $3) ORDER BY updated_at DESC, id DESC LIMIT $4");
         let list = list.bind(owner_key(owner)).bind(updated_at).bind(key).bind(limit + 1);
-        let rows: Vec<ConversationRow> = list.all(&mut self.read().await?).await?;
-        let items = rows.into_iter().map(Conversation::from).collect();
-        Ok(Page::of(items, limit, |last| ConversationCursor {
-            updated_at: last.updated_at.as_millisecond(),
-            key: last.key,
-        }))
+        let cursor = |it: &Conversation| ConversationCursor { updated_at: it.updated_at.as_millisecond(), key: it.key };
+        Ok(Page::of(list.all(&mut self.read().await?).await?, limit, cursor))
     }
 
     /// Everyone who has conversations, with how many.

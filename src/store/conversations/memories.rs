@@ -44,7 +44,6 @@ impl Store {
     pub async fn save_summary(
         &self,
         conversation: ConversationKey,
-
         change: Option<(Coverage, &StoredMemory)>,
         used: &Usage,
     ) -> Result<()> {

@@ -52,7 +52,7 @@ fn decode(rows: Vec<MessageRow>) -> Result<Vec<StoredMessage>> {
 }
 
 /// The end of a range that reading starts from.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum ReadFrom {
     Oldest,
     Newest,
@@ -105,12 +105,11 @@ impl Store {
         indexes: &[i64],
         detail: MessageDetail,
     ) -> Result<Vec<StoredMessage>> {
-        let (mut messages, mut next) = (Vec::new(), indexes.first().copied());
-        while let Some(first) = next {
-            let rest = &indexes[indexes.partition_point(|index| *index < first)..];
-            let mut page = self.message_page(conversation, rest.iter().copied(), detail).await?;
-            messages.append(&mut page.items);
-            next = page.next;
+        let (mut messages, mut rest) = (Vec::new(), indexes);
+        while !rest.is_empty() {
+            let Page { items, next } = self.message_page(conversation, rest.iter().copied(), detail).await?;
+            messages.extend(items);
+            rest = &rest[rest.partition_point(|index| next.is_none_or(|next| *index < next))..];
         }
         Ok(messages)
     }
@@ -126,10 +125,7 @@ impl Store {
     ) -> Result<Vec<StoredMessage>> {
         let db = &mut self.read().await?;
         let size = format!("{}({SIZE}, $4 / 2)", db.dialect("min", "least"));
-        let order = match from {
-            ReadFrom::Oldest => "ASC",
-            ReadFrom::Newest => "DESC",
-        };
+        let order = if from == ReadFrom::Oldest { "ASC" } else { "DESC" };
         let list = sql(format!(
             "SELECT idx, role, content, created_at, run, partial,
                  CASE WHEN findings_before < {PAGE_BYTES} THEN findings END, parts
@@ -144,7 +140,7 @@ impl Store {
     }
 }
 
-pub(in crate::store) struct NewMessage<'a> {
+pub(in crate::store) struct MessageInsert<'a> {
     pub conversation: ConversationKey,
     pub index: i64,
     pub role: Role,
@@ -155,7 +151,7 @@ pub(in crate::store) struct NewMessage<'a> {
     pub findings: &'a [Finding],
 }
 
-impl<'a> NewMessage<'a> {
+impl<'a> MessageInsert<'a> {
     pub fn new(conversation: ConversationKey, index: i64, role: Role, content: &'a Content) -> Self {
         Self { conversation, index, role, content, created_at: now_ms(), run: None, partial: false, findings: &[] }
     }
@@ -166,7 +162,7 @@ impl<'a> NewMessage<'a> {
 }
 
 /// The caller has locked each conversation. A row that is in the way was left by an import that has not finished.
-pub(in crate::store) async fn insert_messages(tx: &mut Session, messages: &[NewMessage<'_>]) -> Result<()> {
+pub(in crate::store) async fn insert_messages(tx: &mut Session, messages: &[MessageInsert<'_>]) -> Result<()> {
     let rows = messages.iter().map(|it| {
         let findings = Param::Text((!it.findings.is_empty()).then(|| to_json(it.findings).into()));
         let (role, text) = (<&str>::from(it.role), &**it.content.text());

@@ -13,4 +13,4 @@ pub(super) use list::title;
 pub use list::{Conversation, ConversationCursor};
 pub use memories::{Coverage, StoredMemory};
 pub use messages::{MessageDetail, ReadFrom, StoredMessage};
-pub(super) use messages::{NewMessage, insert_messages};
+pub(super) use messages::{MessageInsert, insert_messages};

@@ -11,6 +11,17 @@ pub fn timestamp(ms: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_millisecond(ms).unwrap_or_default()
 }
 
+/// Reads a time into a field that is marked `#[sqlx(try_from = "Millis")]`.
+#[derive(sqlx::Type)]
+#[sqlx(transparent)]
+pub struct Millis(i64);
+
+impl From<Millis> for jiff::Timestamp {
+    fn from(Millis(ms): Millis) -> Self {
+        timestamp(ms)
+    }
+}
+
 pub fn to_json(value: &(impl serde::Serialize + ?Sized)) -> String {
     serde_json::to_string(value).expect("stored types have only string keys")
 }

@@ -1,6 +1,6 @@
 //! Making and closing one connection. Waits that can take long are timed in `deadline`.
 
-use std::{io, path::Path, time::Duration};
+use std::{io, time::Duration};
 
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, SqliteConnection,
@@ -43,14 +43,6 @@ impl Address {
                 Ok(Self::Postgres(options.statement_cache_capacity(STATEMENT_CACHE).disable_statement_logging().into()))
             }
             _ => anyhow::bail!("expected sqlite://FILE or postgres://USER:PASSWORD@HOST/DATABASE"),
-        }
-    }
-
-    /// `None` for Postgres.
-    pub fn file(&self) -> Option<&Path> {
-        match self {
-            Self::Sqlite(options) => Some(options.get_filename()),
-            Self::Postgres(_) => None,
         }
     }
 

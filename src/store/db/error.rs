@@ -29,16 +29,10 @@ impl StoreError {
     }
 
     fn refusal(&self) -> Option<&(dyn DatabaseError + 'static)> {
-        match self {
-            Self::Database(error) => match &**error {
-                sqlx::Error::Migrate(error) => match &**error {
-                    MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
-                        error.as_database_error()
-                    }
-                    _ => None,
-                },
-                error => error.as_database_error(),
-            },
+        let Self::Database(error) = self else { return None };
+        let sqlx::Error::Migrate(migration) = &**error else { return error.as_database_error() };
+        match &**migration {
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.as_database_error(),
             _ => None,
         }
     }

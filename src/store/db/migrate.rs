@@ -11,7 +11,7 @@ use std::{
 use anyhow::Context;
 use sqlx::migrate::Migrator;
 
-use super::{Database, Result, Session, connection::Link, database_now, sql};
+use super::{Address, Database, Result, Session, connection::Link, database_now, sql};
 
 /// The migration to event format 2, which a process of version 0.1 cannot read.
 const FORMAT_2: i64 = 3;
@@ -19,11 +19,8 @@ const FORMAT_2: i64 = 3;
 const ADVISORY_LOCK: i64 = 0x6572_7261_6e64;
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Held for its drop, which lets other processes migrate.
-enum MigrationLock {
-    Folder { _locked: File },
-    Advisory { _transaction: Session },
-}
+/// Held for its drop, which lets other processes migrate: a locked folder, or a transaction with an advisory lock.
+type MigrationLock = Box<dyn Send>;
 
 impl Database {
     pub(super) async fn migrate(&self) -> anyhow::Result<()> {
@@ -50,7 +47,8 @@ impl Database {
     }
 
     async fn try_lock(&self) -> anyhow::Result<Option<MigrationLock>> {
-        if let Some(path) = self.server.address.file() {
+        if let Address::Sqlite(options) = &self.server.address {
+            let path = options.get_filename();
             return create_and_lock(path).with_context(|| format!("cannot create {}", path.display()));
         }
         // sqlx's own lock belongs to a session, which a pooler in transaction mode gives to other clients.
@@ -59,18 +57,17 @@ impl Database {
         let lock =
             sql("SELECT pg_try_advisory_xact_lock($1), set_config('idle_in_transaction_session_timeout', '0', true)");
         let (is_locked, _): (bool, String) = lock.bind(ADVISORY_LOCK).one(&mut tx).await?;
-        Ok(is_locked.then_some(MigrationLock::Advisory { _transaction: tx }))
+        Ok(is_locked.then_some(Box::new(tx)))
     }
 }
 
 /// How many processes hold a lease that was taken before the migration to format 2.
-async fn old_processes(db: &mut Session) -> Result<i64> {
+async fn old_processes(db: &mut Session) -> Result<usize> {
     let migrated = sql("SELECT version FROM _sqlx_migrations WHERE version = $1").bind(FORMAT_2);
-    if migrated.optional::<(i64,)>(db).await?.is_some() {
+    if migrated.optional::<()>(db).await?.is_some() {
         return Ok(0);
     }
-    let (count,) = sql(format!("SELECT count(*) FROM workers WHERE expires_at > {}", database_now(db))).one(db).await?;
-    Ok(count)
+    Ok(sql(format!("SELECT id FROM workers WHERE expires_at > {}", database_now(db))).all::<()>(db).await?.len())
 }
 
 async fn apply(db: &mut Session, up_to: Option<i64>) -> Result<()> {
@@ -99,5 +96,5 @@ fn create_and_lock(path: &Path) -> io::Result<Option<MigrationLock>> {
     if !path.exists() {
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
     }
-    Ok(Some(MigrationLock::Folder { _locked: folder }))
+    Ok(Some(Box::new(folder)))
 }

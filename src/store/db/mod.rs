@@ -49,10 +49,8 @@ impl Database {
         };
         opening.await.map_err(|error| {
             let is_pooler = error.downcast_ref().is_some_and(StoreError::is_misplaced_statement);
-            ConfigError::setting(
-                "DATABASE_URL",
-                if is_pooler { UNSUITABLE_POOLER.into() } else { format!("{error:#}") },
-            )
+            let problem = if is_pooler { UNSUITABLE_POOLER.into() } else { format!("{error:#}") };
+            ConfigError::setting("DATABASE_URL", problem)
         })
     }
 

@@ -101,20 +101,13 @@ impl Pool {
     async fn connect(&self) -> sqlx::Result<Connection> {
         let (tag, started) = (format!("{:016x}", rand::random::<u64>()), Instant::now());
         loop {
-            match self.server.address.connect(&tag).await {
-                Err(error)
-                    if is_transient(&error)
-                        && self.has_connected.load(Relaxed)
-                        && started.elapsed() < RECONNECT_TIME =>
-                {
-                    sleep(Duration::from_millis(200)).await;
-                }
-                link => {
-                    let (link, now) = (link?, Instant::now());
-                    self.has_connected.store(true, Relaxed);
-                    return Ok(Connection { link, tag, condition: Condition::Ready, idle_since: now, planned_at: now });
-                }
+            let link = self.server.address.connect(&tag).await;
+            let may_wait = self.has_connected.fetch_or(link.is_ok(), Relaxed) && started.elapsed() < RECONNECT_TIME;
+            if !(may_wait && link.as_ref().is_err_and(is_transient)) {
+                let (link, now) = (link?, Instant::now());
+                return Ok(Connection { link, tag, condition: Condition::Ready, idle_since: now, planned_at: now });
             }
+            sleep(Duration::from_millis(200)).await;
         }
     }
 

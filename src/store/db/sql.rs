@@ -38,6 +38,7 @@ param_from! {
     usize => |number| Self::Int(Some(i64::try_from(number).unwrap_or(i64::MAX)));
     bool => |flag| Self::Int(Some(flag.into()));
     Uuid => |id| Self::Id(Some(id));
+    Option<i64> => |number| Self::Int(number);
     Option<Uuid> => |id| Self::Id(id);
     &'a [u8] => |bytes| Self::Bytes(bytes);
     &'a str => |text| Some(text).into();
@@ -50,8 +51,8 @@ pub fn without_nul(text: Cow<'_, str>) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{FFFD}").into() } else { text }
 }
 
-pub trait Record: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> {}
-impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow>> Record for T {}
+pub trait Decoded: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> {}
+impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow>> Decoded for T {}
 
 /// A statement with `$1`, `$2`, … for its parameters. Nothing from outside is ever part of `text`.
 pub fn sql<'a>(text: impl Into<String>) -> Sql<'a> {
@@ -117,7 +118,7 @@ impl<'a> Sql<'a> {
         self.params.iter().map(bytes).sum()
     }
 
-    pub async fn all<T: Record>(self, session: &mut Session) -> Result<Vec<T>> {
+    pub async fn all<T: Decoded>(self, session: &mut Session) -> Result<Vec<T>> {
         let records: sqlx::Result<_> = match self.fetch(session).await? {
             Rows::Sqlite(rows) => rows.iter().map(T::from_row).collect(),
             Rows::Postgres(rows) => rows.iter().map(T::from_row).collect(),
@@ -125,12 +126,20 @@ impl<'a> Sql<'a> {
         Ok(records?)
     }
 
-    pub async fn optional<T: Record>(self, session: &mut Session) -> Result<Option<T>> {
+    pub async fn optional<T: Decoded>(self, session: &mut Session) -> Result<Option<T>> {
         Ok(self.all(session).await?.pop())
     }
 
-    pub async fn one<T: Record>(self, session: &mut Session) -> Result<T> {
+    pub async fn one<T: Decoded>(self, session: &mut Session) -> Result<T> {
         Ok(self.optional(session).await?.ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    /// The values of a result with one column.
+    pub async fn column<T>(self, session: &mut Session) -> Result<Vec<T>>
+    where
+        (T,): Decoded,
+    {
+        Ok(self.all(session).await?.into_iter().map(|(value,)| value).collect())
     }
 }
 
@@ -153,42 +162,33 @@ pub struct Each<'a> {
 
 impl<'a> Each<'a> {
     pub async fn run(self, session: &mut Session) -> Result<()> {
-        for statement in self.statements(session.is_postgres()) {
-            statement.run(session).await?;
-        }
-        Ok(())
+        self.all::<()>(session).await.map(drop)
     }
 
-    pub async fn all<T: Record>(self, session: &mut Session) -> Result<Vec<T>> {
-        let mut records = Vec::new();
-        for statement in self.statements(session.is_postgres()) {
-            records.append(&mut statement.all(session).await?);
+    pub async fn all<T: Decoded>(self, session: &mut Session) -> Result<Vec<T>> {
+        let (mut records, mut rest) = (Vec::new(), self.params.into_iter());
+        while let rows @ 1.. = rows_per_statement(rest.len() / self.width) {
+            let text = self.template.replace("{rows}", &values(rows, self.width, session.is_postgres()));
+            let params = rest.by_ref().take(self.width * rows).collect();
+            records.append(&mut Sql { text, params }.all(session).await?);
         }
         Ok(records)
     }
+}
 
-    fn statements(self, postgres: bool) -> impl Iterator<Item = Sql<'a>> {
-        let mut rest = self.params.into_iter();
-        std::iter::from_fn(move || {
-            let rows = rows_per_statement(rest.len() / self.width);
-            let params: Vec<_> = rest.by_ref().take(self.width * rows).collect();
-            if params.is_empty() {
-                return None;
-            }
-            let mut values = String::from("VALUES (");
-            for n in 0..params.len() {
-                values += match (n, n % self.width) {
-                    (0, _) => "",
-                    (_, 0) => "),(",
-                    _ => ",",
-                };
-                // SQLite finds a numbered parameter by searching all of them.
-                if postgres { write!(values, "${}", n + 1).ok()? } else { values.push('?') }
-            }
-            values.push(')');
-            Some(Sql { text: self.template.replace("{rows}", &values), params })
-        })
+fn values(rows: usize, width: usize, postgres: bool) -> String {
+    let mut values = String::from("VALUES (");
+    for n in 1..=rows * width {
+        // SQLite finds a numbered parameter by searching all of them.
+        if postgres {
+            write!(values, "${n}").expect("a string takes any text")
+        } else {
+            values.push('?')
+        }
+        values += if n % width == 0 { "),(" } else { "," };
     }
+    values.truncate(values.len() - ",(".len());
+    values
 }
 
 /// An expression for the database's clock, in milliseconds.

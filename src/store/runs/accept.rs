@@ -9,7 +9,7 @@ use super::{
 use crate::{
     domain::{Content, ConversationKey, EVENT_FORMAT, Event, Owner, Role, RunId, WorkerId},
     store::{
-        conversations::{NewMessage, insert_messages, title},
+        conversations::{MessageInsert, insert_messages, title},
         db::{Result, Session, each, now_ms, owner_key, row, sql, to_json},
     },
 };
@@ -46,88 +46,66 @@ struct LockedConversation {
 }
 
 pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Accepted>> {
-    let now = now_ms();
-    let conversations = lock_conversations(tx, runs, now).await?;
+    let conversations = lock_conversations(tx, runs).await?;
     let conversations: HashMap<_, _> =
         conversations.iter().map(|conversation| ((&*conversation.owner, &*conversation.name), conversation)).collect();
 
     let (mut outcomes, mut rows, mut events, mut messages) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for &run in runs {
         let owner = owner_key(&run.owner);
-        let conversation = conversations[&(&*owner, &*run.conversation_id)];
-        let (status, worker) = if conversation.active_run == run.id {
+        let &LockedConversation { id, turns, active_run, messages: count, .. } =
+            conversations[&(&*owner, &*run.conversation_id)];
+        let (status, worker) = if active_run == run.id {
             let claim = Claim {
                 run: run.id,
                 worker: run.worker,
                 owner: run.owner.clone(),
-                conversation: conversation.id,
-                turn: conversation.turns,
+                conversation: id,
+                turn: turns,
                 epoch: FIRST_EPOCH,
-                earlier_messages: conversation.messages - 1,
+                earlier_messages: count - 1,
                 takeovers: 0,
             };
-            messages.push(NewMessage::of_run(
-                conversation.id,
-                run.id,
-                claim.earlier_messages,
-                Role::User,
-                &run.user_input,
-            ));
+            messages.push(MessageInsert::of_run(id, run.id, claim.earlier_messages, Role::User, &run.user_input));
             outcomes.push(Accepted::Started(claim));
             ("running", Some(run.worker))
-        } else if queue_length(tx, conversation.id).await? < run.max_queued {
+        } else if queue_length(tx, id).await? < run.max_queued {
             // The run ahead may be waiting for an approval, which this message denies.
-            inbox::wake(tx, conversation.active_run, PARKED).await?;
-            outcomes.push(Accepted::Queued { behind: conversation.active_run });
+            inbox::wake(tx, active_run, PARKED).await?;
+            outcomes.push(Accepted::Queued { behind: active_run });
             ("queued", run.scope.reservation(run.worker))
         } else {
             outcomes.push(Accepted::QueueFull);
             continue;
         };
         let (key, fingerprint) = run.idempotency.as_ref().map(|(key, digest)| (&**key, &**digest)).unzip();
-        rows.push(row![
-            run.id,
-            conversation.id,
-            conversation.turns,
-            owner,
-            status,
-            worker,
-            FIRST_EPOCH,
-            key,
-            fingerprint
-        ]);
+        rows.push(row![run.id, id, turns, owner, status, worker, FIRST_EPOCH, key, fingerprint]);
         events.push(row![run.id, 0_i64, EVENT_FORMAT, to_json(&[&run.started])]);
     }
 
-    each(
-        "INSERT INTO runs (id, conversation, turn, owner, status, worker, epoch, idempotency_key, fingerprint) {rows}",
-        rows,
-    )
-    .run(tx)
-    .await?;
+    let columns = "id, conversation, turn, owner, status, worker, epoch, idempotency_key, fingerprint";
+    each(&format!("INSERT INTO runs ({columns}) {{rows}}"), rows).run(tx).await?;
     each("INSERT INTO events (run, seq, event_format, body) {rows}", events).run(tx).await?;
     insert_messages(tx, &messages).await?;
     Ok(outcomes)
 }
 
 /// Creates or locks each run's conversation, and gives it to the run if it is free.
-async fn lock_conversations(tx: &mut Session, runs: &[&NewRun], now: i64) -> Result<Vec<LockedConversation>> {
+async fn lock_conversations(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<LockedConversation>> {
+    let now = now_ms();
     let rows = runs.iter().map(|run| {
         let title = title(run.user_input.text());
         row![owner_key(&run.owner), &*run.conversation_id, title, now, now, 1_i64, 1_i64, run.id]
     });
-    each(
-        "INSERT INTO conversations AS c (owner, name, title, created_at, updated_at, messages, turns, active_run) {rows}
-         ON CONFLICT (owner, name) DO UPDATE SET
-             updated_at = excluded.updated_at,
-             messages = c.messages + CASE WHEN c.active_run IS NULL THEN 1 ELSE 0 END,
-             turns = c.turns + 1,
-             active_run = coalesce(c.active_run, excluded.active_run)
-         RETURNING id, owner, name, messages, turns, active_run",
-        rows,
-    )
-    .all(tx)
-    .await
+    let lock = "
+        INSERT INTO conversations AS c (owner, name, title, created_at, updated_at, messages, turns, active_run) {rows}
+        ON CONFLICT (owner, name) DO UPDATE SET
+            updated_at = excluded.updated_at,
+            messages = c.messages + CASE WHEN c.active_run IS NULL THEN 1 ELSE 0 END,
+            turns = c.turns + 1,
+            active_run = coalesce(c.active_run, excluded.active_run)
+        RETURNING id, owner, name, messages, turns, active_run";
+    each(lock, rows).all(tx).await
 }
 
 async fn queue_length(tx: &mut Session, conversation: ConversationKey) -> Result<usize> {

@@ -16,7 +16,7 @@ use crate::{
     },
     store::{
         Store,
-        conversations::{NewMessage, insert_messages, usage},
+        conversations::{MessageInsert, insert_messages, usage},
         db::{Result, Session, each, row, sql, to_json},
         files::{NewFile, insert_files},
         jobs,
@@ -75,27 +75,39 @@ pub(super) struct Draft {
     pub text: String,
 }
 
+pub(super) struct FinishingRun<'a> {
+    claim: &'a Claim,
+    status: RunStatus,
+    answer: Option<&'a Content>,
+    findings: &'a [Finding],
+    usage: Usage,
+}
+
+/// The runs that these appends finish.
+pub(super) fn finishing_runs<'a>(appends: &[&'a Append]) -> Vec<FinishingRun<'a>> {
+    let finishing = |append: &&'a Append| match &append.release {
+        Some(Release::Finish { status, answer, findings, usage }) => Some(FinishingRun {
+            claim: &append.claim,
+            status: *status,
+            answer: answer.as_ref(),
+            findings,
+            usage: *usage,
+        }),
+        _ => None,
+    };
+    appends.iter().filter_map(finishing).collect()
+}
+
 impl Store {
     /// Ends a run that cannot be resumed as failed, without touching its log, and frees its conversation.
     pub async fn set_aside(&self, claim: &Claim) -> Result<()> {
-        let release = Release::Finish {
-            status: RunStatus::Failed,
-            answer: None,
-            findings: Arc::default(),
-            usage: Usage::default(),
-        };
-        let append = Append {
-            claim: claim.clone(),
-            seq: 0,
-            events: Arc::default(),
-            effects: SideEffects::default(),
-            release: Some(release),
-        };
+        let finishing =
+            [FinishingRun { claim, status: RunStatus::Failed, answer: None, findings: &[], usage: Usage::default() }];
         let mut tx = self.begin().await?;
-        lock_conversations(&mut tx, &[&append]).await?;
+        lock_conversations(&mut tx, &finishing).await?;
         let hold = sql("UPDATE runs SET draft = NULL WHERE id = $1 AND epoch = $2").bind(claim.run).bind(claim.epoch);
         if hold.run(&mut tx).await? > 0 {
-            finish(&mut tx, &[&append]).await?;
+            finish(&mut tx, &finishing).await?;
         }
         tx.commit().await
     }
@@ -103,21 +115,17 @@ impl Store {
 
 pub(super) async fn write_drafts(tx: &mut Session, drafts: &[&Draft]) -> Result<()> {
     let latest: HashMap<_, _> = drafts.iter().map(|draft| (draft.run, draft)).collect();
-    each(
-        "WITH v (run, held, text) AS ({rows}) UPDATE runs SET draft = v.text FROM v WHERE id = v.run AND epoch = v.held",
-        latest.values().map(|draft| row![draft.run, draft.epoch, &*draft.text]),
-    )
-    .run(tx)
-    .await
+    let update = "WITH v (run, held, text) AS ({rows})
+                  UPDATE runs SET draft = v.text FROM v WHERE id = v.run AND epoch = v.held";
+    each(update, latest.values().map(|draft| row![draft.run, draft.epoch, &*draft.text])).run(tx).await
 }
 
 /// Keeps the lock order for the runs that are finishing. SQLite has one lock for everything.
-pub(super) async fn lock_conversations(tx: &mut Session, appends: &[&Append]) -> Result<()> {
+pub(super) async fn lock_conversations(tx: &mut Session, finishing: &[FinishingRun<'_>]) -> Result<()> {
     if !tx.is_postgres() {
         return Ok(());
     }
-    let finishing = appends.iter().filter(|append| matches!(append.release, Some(Release::Finish { .. })));
-    let mut keys: Vec<_> = finishing.map(|append| append.claim.conversation).collect();
+    let mut keys: Vec<_> = finishing.iter().map(|run| run.claim.conversation).collect();
     keys.sort_unstable();
     let lock = "SELECT id FROM conversations WHERE id IN ({rows}) ORDER BY id FOR NO KEY UPDATE";
     each(lock, keys.into_iter().map(|key| row![key])).run(tx).await
@@ -138,7 +146,7 @@ pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<A
     });
     insert_files(tx, files.collect()).await?;
 
-    let mut made_ready = finish(tx, &held).await?;
+    let mut made_ready = finish(tx, &finishing_runs(&held)).await?;
     for Append { claim, effects, release, .. } in held {
         for job in &effects.jobs {
             jobs::enqueue(tx, &claim.owner, Some(claim.worker), job).await?;
@@ -146,10 +154,13 @@ pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<A
         for (run, command) in &effects.commands {
             inbox::send(tx, *run, command).await?;
         }
-        if let Some(Release::Park { status, wakes_seen, reserved_for }) = *release
-            && !park(tx, claim.run, status, wakes_seen, reserved_for).await?
-        {
-            made_ready.push(claim.run);
+        if let Some(Release::Park { status, wakes_seen, reserved_for }) = *release {
+            let park = sql("UPDATE runs SET epoch = epoch + 1, worker = $3,
+                                status = CASE WHEN wakes = $2 THEN $4 ELSE 'ready' END
+                            WHERE id = $1 RETURNING status");
+            let park = park.bind(claim.run).bind(wakes_seen).bind(reserved_for).bind(<&str>::from(status));
+            let (status,): (String,) = park.one(tx).await?;
+            made_ready.extend((status == "ready").then_some(claim.run));
         }
     }
 
@@ -175,43 +186,11 @@ async fn insert_events(tx: &mut Session, appends: &[&Append]) -> Result<HashSet<
     Ok(each(&insert, rows).all(tx).await?.into_iter().collect())
 }
 
-/// Returns whether the run parked.
-async fn park(
-    tx: &mut Session,
-    run: RunId,
-    status: RunStatus,
-    wakes_seen: i64,
-    reserved_for: Option<WorkerId>,
-) -> Result<bool> {
-    let (status,): (String,) = sql("UPDATE runs SET epoch = epoch + 1, worker = $3,
-                                        status = CASE WHEN wakes = $2 THEN $4 ELSE 'ready' END
-                                    WHERE id = $1 RETURNING status")
-    .bind(run)
-    .bind(wakes_seen)
-    .bind(reserved_for)
-    .bind(<&str>::from(status))
-    .one(tx)
-    .await?;
-    Ok(status != "ready")
-}
-
 /// Closes the finishing runs and adds their answers. Returns those that handed their conversation to a queued run.
-async fn finish(tx: &mut Session, appends: &[&Append]) -> Result<Vec<RunId>> {
-    let finishing: Vec<_> = (appends.iter())
-        .filter_map(|append| match &append.release {
-            Some(Release::Finish { status, answer, findings, usage }) => {
-                Some((&append.claim, *status, answer.as_ref(), &**findings, usage))
-            }
-            _ => None,
-        })
-        .collect();
-    each(
-        "WITH v (run, outcome) AS ({rows})
-         UPDATE runs SET status = v.outcome, epoch = epoch + 1, worker = NULL, draft = NULL FROM v WHERE id = v.run",
-        finishing.iter().map(|(claim, status, ..)| row![claim.run, <&str>::from(status)]),
-    )
-    .run(tx)
-    .await?;
+async fn finish(tx: &mut Session, finishing: &[FinishingRun<'_>]) -> Result<Vec<RunId>> {
+    let close = "WITH v (run, outcome) AS ({rows})
+        UPDATE runs SET status = v.outcome, epoch = epoch + 1, worker = NULL, draft = NULL FROM v WHERE id = v.run";
+    each(close, finishing.iter().map(|run| row![run.claim.run, <&str>::from(run.status)])).run(tx).await?;
 
     // A run that was cancelled in the queue never held its conversation, and matches nothing here.
     let release = format!(
@@ -221,7 +200,7 @@ async fn finish(tx: &mut Session, appends: &[&Append]) -> Result<Vec<RunId>> {
         usage::COLUMNS,
         usage::ADD
     );
-    let rows = finishing.iter().map(|(claim, _, answer, _, used)| {
+    let rows = finishing.iter().map(|FinishingRun { claim, answer, usage: used, .. }| {
         let [calls, input, output, cached, cost] = usage::params(used);
         row![claim.conversation, claim.run, answer.is_some(), calls, input, output, cached, cost]
     });
@@ -229,11 +208,11 @@ async fn finish(tx: &mut Session, appends: &[&Append]) -> Result<Vec<RunId>> {
 
     let (mut answers, mut handed_on) = (Vec::new(), Vec::new());
     for (conversation, messages, turns) in released {
-        let holder = finishing.iter().find(|(claim, ..)| claim.conversation == conversation);
-        let &(claim, status, answer, findings, _) = holder.expect("released by one of them");
+        let holder = finishing.iter().find(|run| run.claim.conversation == conversation);
+        let &FinishingRun { claim, status, answer, findings, .. } = holder.expect("released by one of them");
         if let Some(answer) = answer {
-            let message = NewMessage::of_run(conversation, claim.run, messages - 1, Role::Assistant, answer);
-            answers.push(NewMessage { partial: status == RunStatus::Cancelled, findings, ..message });
+            let message = MessageInsert::of_run(conversation, claim.run, messages - 1, Role::Assistant, answer);
+            answers.push(MessageInsert { partial: status == RunStatus::Cancelled, findings, ..message });
         } else if !findings.is_empty() {
             let keep = sql("UPDATE messages SET findings = $3 WHERE conversation = $1 AND idx = $2");
             keep.bind(conversation).bind(messages - 1).bind(to_json(findings)).run(tx).await?;
@@ -261,7 +240,7 @@ async fn start_next(tx: &mut Session, after: &Claim, index: i64) -> Result<bool>
     let log = Log::read(tx, next, 0).await?;
     let message = log.events.first().and_then(|event| match event {
         Event::RunStarted { request, .. } => {
-            Some(NewMessage::of_run(after.conversation, next, index, Role::User, &request.user_input))
+            Some(MessageInsert::of_run(after.conversation, next, index, Role::User, &request.user_input))
         }
         _ => None,
     });

@@ -58,8 +58,8 @@ impl Store {
         ));
         let (wakes, queued): (i64, i64) =
             counters.bind(claim.conversation).bind(claim.run).optional(db).await?.unwrap_or_default();
-        let bodies: Vec<(String,)> = sql("SELECT body FROM inbox WHERE run = $1").bind(claim.run).all(db).await?;
-        let commands = bodies.iter().map(|(body,)| from_json(body)).collect::<Result<_>>()?;
+        let bodies: Vec<String> = sql("SELECT body FROM inbox WHERE run = $1").bind(claim.run).column(db).await?;
+        let commands = bodies.iter().map(|body| from_json(body)).collect::<Result<_>>()?;
         Ok(Inbox { wakes, commands, others_waiting: queued > 0 })
     }
 

@@ -42,6 +42,8 @@ pub struct Claim {
     pub takeovers: i64,
 }
 
+type ClaimRow = (RunId, String, ConversationKey, i64, i64, i64, i64);
+
 /// Every `status <> 'completed'` beside a narrower test is there so that SQLite uses the partial index.
 pub(super) const UNFINISHED: &str =
     "status <> 'completed' AND status IN ('queued', 'ready', 'running', 'awaiting_approval', 'suspended')";
@@ -90,7 +92,7 @@ impl Store {
         let mut tx = self.begin().await?;
         let lock = tx.dialect("", "FOR UPDATE SKIP LOCKED");
         let last_seq = "(SELECT max(seq) FROM events WHERE run = runs.id)";
-        let rows: Vec<(RunId, String, ConversationKey, i64, i64, i64, i64)> = bound(format!(
+        let take = bound(format!(
             "WITH free AS MATERIALIZED ({claimable} {lock})
              UPDATE runs SET status = 'running', worker = $1, epoch = epoch + 1, draft = substr(draft, 1, 0),
                  takeovers = CASE WHEN taken_at_seq = {last_seq} THEN takeovers ELSE 0 END
@@ -99,15 +101,13 @@ impl Store {
              WHERE id IN (SELECT id FROM free)
              RETURNING id, owner, conversation, turn, epoch, takeovers,
                  (SELECT c.messages - 1 FROM conversations c WHERE c.id = runs.conversation)"
-        ))
-        .all(&mut tx)
-        .await?;
+        ));
+        let rows = take.all(&mut tx).await?;
         tx.commit().await?;
-        let claim =
-            |(run, owner, conversation, turn, epoch, takeovers, earlier_messages): (_, String, _, _, _, _, _)| {
-                let owner = from_json(&owner).inspect_err(|error| tracing::error!(%error, %run, "a run has no owner"));
-                Some(Claim { run, worker, owner: owner.ok()?, conversation, turn, epoch, earlier_messages, takeovers })
-            };
+        let claim = |(run, owner, conversation, turn, epoch, takeovers, earlier_messages): ClaimRow| {
+            let owner = from_json(&owner).inspect_err(|error| tracing::error!(%error, %run, "a run has no owner"));
+            Some(Claim { run, worker, owner: owner.ok()?, conversation, turn, epoch, earlier_messages, takeovers })
+        };
         Ok(rows.into_iter().filter_map(claim).collect())
     }
 
@@ -120,13 +120,13 @@ impl Store {
     /// The unfinished runs that `worker` drives or has reserved.
     pub async fn held_by(&self, worker: WorkerId) -> Result<Vec<RunId>> {
         let held = sql(format!("SELECT id FROM runs WHERE worker = $1 AND {UNFINISHED}"));
-        Ok(held.bind(worker).all(&mut self.read().await?).await?.into_iter().map(|(run,)| run).collect())
+        held.bind(worker).column(&mut self.read().await?).await
     }
 
     /// The latest to arrive first.
     pub async fn unfinished_runs(&self, conversation: ConversationKey) -> Result<Vec<RunId>> {
         let list = sql(format!("SELECT id FROM runs WHERE conversation = $1 AND {UNFINISHED} ORDER BY turn DESC"));
-        Ok(list.bind(conversation).all(&mut self.read().await?).await?.into_iter().map(|(run,)| run).collect())
+        list.bind(conversation).column(&mut self.read().await?).await
     }
 
     /// How many runs wait for their turn or a driver, and how many for an approval.
@@ -141,12 +141,10 @@ impl Store {
 
     /// Makes a run ready again. Only a driver that has `crashed` counts as a takeover.
     pub async fn release(&self, run: RunId, epoch: i64, reserved_for: Option<WorkerId>, crashed: bool) -> Result<()> {
-        let mut tx = self.begin().await?;
         let release = sql(format!(
             "{MAKE_READY}, worker = $3, takeovers = takeovers + $4 WHERE id = $1 AND epoch = $2 AND status = 'running'"
         ));
-        release.bind(run).bind(epoch).bind(reserved_for).bind(crashed).run(&mut tx).await?;
-        tx.commit().await
+        self.write::<()>(release.bind(run).bind(epoch).bind(reserved_for).bind(crashed)).await.map(drop)
     }
 
     /// Hands over all of a worker's runs at once, and ends its lease.
@@ -154,10 +152,8 @@ impl Store {
         let mut tx = self.begin().await?;
         sql(format!("{MAKE_READY}, worker = NULL WHERE worker = $1 AND {RUNNING}")).bind(worker).run(&mut tx).await?;
         // An orderly stop is not the job's fault, so the attempt does not count.
-        sql("UPDATE jobs SET worker = NULL, attempts = attempts - 1 WHERE worker = $1")
-            .bind(worker)
-            .run(&mut tx)
-            .await?;
+        let free_jobs = sql("UPDATE jobs SET worker = NULL, attempts = attempts - 1 WHERE worker = $1");
+        free_jobs.bind(worker).run(&mut tx).await?;
         sql("DELETE FROM workers WHERE id = $1").bind(worker).run(&mut tx).await?;
         tx.commit().await
     }

@@ -14,4 +14,4 @@ pub use append::{Append, Appended, Release, SideEffects};
 pub use inbox::{Command, Inbox};
 pub use leases::{Claim, Scope};
 pub use read::{RunFilter, RunProgress, RunRow};
-pub(super) use writer::Writer;
+pub(super) use writer::GroupCommit;

@@ -30,6 +30,9 @@ pub struct RunRow {
     pub id: RunId,
     status: String,
     conversation_id: String,
+    /// The size of its log, in a list of runs.
+    #[sqlx(default)]
+    bytes: i64,
 }
 
 /// How far a run has got, for a process that is not driving it.
@@ -41,13 +44,6 @@ pub struct RunProgress {
     pub last_seq: i64,
     pub driver: Option<WorkerId>,
     pub draft: Option<String>,
-}
-
-#[derive(sqlx::FromRow)]
-struct SizedRow {
-    #[sqlx(flatten)]
-    row: RunRow,
-    bytes: i64,
 }
 
 impl Store {
@@ -93,7 +89,7 @@ impl Store {
         let list = list.bind(owner_key(owner)).bind(before.unwrap_or(Uuid::max())).bind(limit + 1);
         let list = filter.conversation_id.into_iter().fold(list, |list, name| list.bind(name));
         let db = &mut self.read().await?;
-        let found: Vec<SizedRow> = list.all(db).await?;
+        let found: Vec<RunRow> = list.all(db).await?;
         let mut bytes = 0;
         let fitting = found.iter().take_while(|it| {
             let has_room = bytes < PAGE_BYTES;
@@ -101,7 +97,7 @@ impl Store {
             has_room
         });
         let limit = limit.min(fitting.count());
-        let page = Page::of(found.into_iter().map(|it| it.row).collect(), limit, |row: &RunRow| row.id);
+        let page = Page::of(found, limit, |row| row.id);
         Ok(Page { items: replay(db, &page.items).await?, next: page.next })
     }
 
@@ -116,7 +112,7 @@ impl Store {
         let find = sql("SELECT id FROM runs WHERE owner = $1 AND idempotency_key >= $2 AND idempotency_key < $3
                         ORDER BY idempotency_key DESC LIMIT 1");
         let find = find.bind(owner_key(owner)).bind(keys.start).bind(keys.end);
-        Ok(find.optional(&mut self.read().await?).await?.map(|(run,)| run))
+        Ok(find.column(&mut self.read().await?).await?.pop())
     }
 
     /// Every event, for a driver. It fails if any cannot be read.
@@ -154,12 +150,10 @@ impl RunRow {
             let conversation_id = self.conversation_id.as_str().into();
             events.push(Event::RunStarted { conversation_id, request: Arc::default(), at, origin: None });
         }
-        if self.has_ended()
-            && (seq > 0 || !events.is_empty())
-            && !matches!(events.last(), Some(Event::RunFinished { .. }))
-        {
-            events
-                .push(Event::RunFinished { outcome: Outcome::Failed(set_aside(&self.status, problem)), elapsed_ms: 0 });
+        let lacks_end = events.last().map_or(seq > 0, |last| !matches!(last, Event::RunFinished { .. }));
+        if self.has_ended() && lacks_end {
+            let outcome = Outcome::Failed(set_aside(&self.status, problem));
+            events.push(Event::RunFinished { outcome, elapsed_ms: 0 });
         }
         events
     }

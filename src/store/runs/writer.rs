@@ -5,6 +5,7 @@ use std::{
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex},
     time::Duration,
+    vec,
 };
 
 use futures_util::FutureExt;
@@ -28,6 +29,9 @@ use crate::{
 const MAX_BATCH: usize = 256;
 /// Runs try again at least this often, so an older failure is of a write that nobody is waiting for.
 const FAILURE_MEMORY: Duration = Duration::from_secs(4);
+
+/// Those of a batch's new runs and of its appends, each in order.
+type Outcomes = (vec::IntoIter<Accepted>, vec::IntoIter<Appended>);
 
 enum Write {
     Accept(Box<NewRun>, oneshot::Sender<Result<Accepted>>),
@@ -56,14 +60,14 @@ impl Store {
 }
 
 #[derive(Clone)]
-pub(in crate::store) struct Writer {
+pub(in crate::store) struct GroupCommit {
     /// It needs no bound: each run waits for its one write.
     queue: mpsc::UnboundedSender<Write>,
     /// When the latest batch failed, if nothing in it could be committed.
     failed_at: Arc<Mutex<Option<Instant>>>,
 }
 
-impl Writer {
+impl GroupCommit {
     pub fn spawn(db: Database) -> Self {
         let (queue, mut receiver) = mpsc::unbounded_channel();
         let writer = Self { queue, failed_at: Arc::default() };
@@ -108,29 +112,25 @@ async fn write_batch(db: &Database, writes: Vec<Write>) -> bool {
         let tx = match db.begin().await {
             Ok(tx) => tx,
             Err(error) => {
-                batches.into_iter().flatten().chain(writes).for_each(|write| write.fail(&error));
+                acknowledge(batches.into_iter().flatten().chain(writes), Err(error));
                 return false;
             }
         };
         // Every run depends on this task, so a panic fails only the write that caused it.
         let committed = AssertUnwindSafe(commit(tx, &writes)).catch_unwind().await;
         match committed.unwrap_or_else(|_| Err(sqlx::Error::WorkerCrashed.into())) {
-            Ok((accepted, appended)) => {
-                is_working = true;
-                acknowledge(writes, accepted, appended);
-            }
             // One write that fails must not fail the others, so halve until it is alone.
             Err(_) if writes.len() > 1 => batches.extend([writes.split_off(writes.len() / 2), writes]),
-            Err(error) => {
-                is_working |= error.is_duplicate();
-                writes.into_iter().for_each(|write| write.fail(&error));
+            outcome => {
+                is_working |= outcome.as_ref().err().is_none_or(StoreError::is_duplicate);
+                acknowledge(writes, outcome);
             }
         }
     }
     is_working
 }
 
-async fn commit(mut tx: Session, writes: &[Write]) -> Result<(Vec<Accepted>, Vec<Appended>)> {
+async fn commit(mut tx: Session, writes: &[Write]) -> Result<Outcomes> {
     let (mut runs, mut appends, mut drafts) = (Vec::new(), Vec::new(), Vec::new());
     for write in writes {
         match write {
@@ -139,31 +139,21 @@ async fn commit(mut tx: Session, writes: &[Write]) -> Result<(Vec<Accepted>, Vec
             Write::Draft(draft) => drafts.push(draft),
         }
     }
-    append::lock_conversations(&mut tx, &appends).await?;
+    append::lock_conversations(&mut tx, &append::finishing_runs(&appends)).await?;
     let accepted = accept::write(&mut tx, &runs).await?;
     append::write_drafts(&mut tx, &drafts).await?;
     let appended = append::write(&mut tx, &appends).await?;
     tx.commit().await?;
-    Ok((accepted, appended))
+    Ok((accepted.into_iter(), appended.into_iter()))
 }
 
-fn acknowledge(writes: Vec<Write>, accepted: Vec<Accepted>, appended: Vec<Appended>) {
-    let (mut accepted, mut appended) = (accepted.into_iter(), appended.into_iter());
+fn acknowledge(writes: impl IntoIterator<Item = Write>, mut outcomes: Result<Outcomes>) {
     for write in writes {
+        let outcomes = outcomes.as_mut().map_err(|error| error.clone());
         match write {
-            Write::Accept(_, reply) => drop(reply.send(Ok(accepted.next().expect("one for each run")))),
-            Write::Append(_, reply) => drop(reply.send(Ok(appended.next().expect("one for each append")))),
+            Write::Accept(_, reply) => drop(reply.send(outcomes.map(|it| it.0.next().expect("one for each run")))),
+            Write::Append(_, reply) => drop(reply.send(outcomes.map(|it| it.1.next().expect("one for each append")))),
             Write::Draft(_) => {}
-        }
-    }
-}
-
-impl Write {
-    fn fail(self, error: &StoreError) {
-        match self {
-            Self::Accept(_, reply) => drop(reply.send(Err(error.clone()))),
-            Self::Append(_, reply) => drop(reply.send(Err(error.clone()))),
-            Self::Draft(_) => {}
         }
     }
 }

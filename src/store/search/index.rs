@@ -9,7 +9,7 @@ use crate::{
     domain::ConversationKey,
     store::{
         Store,
-        db::{Param, Result, each, row, sql},
+        db::{Result, each, row, sql},
     },
 };
 
@@ -115,15 +115,14 @@ impl Store {
         if tx.is_postgres() {
             let insert = "WITH v (key, number, idx, start, chars, terms, finding) AS ({rows})
                 INSERT INTO passages SELECT key, number, idx, start, chars, CAST(terms AS tsvector), finding FROM v";
-            let rows = numbered.iter().map(|(number, it, tokens)| {
-                row![key, *number, it.message, it.start, it.chars, &**tokens, Param::Int(it.finding)]
-            });
+            let rows = numbered
+                .iter()
+                .map(|(n, it, terms)| row![key, *n, it.message, it.start, it.chars, &**terms, it.finding]);
             each(insert, rows).run(&mut tx).await?;
         } else {
-            let rows = (numbered.iter())
-                .map(|(number, it, _)| row![key, *number, it.message, it.start, it.chars, Param::Int(it.finding)]);
+            let rows = numbered.iter().map(|(n, it, _)| row![key, *n, it.message, it.start, it.chars, it.finding]);
             each("INSERT INTO passages {rows}", rows).run(&mut tx).await?;
-            let rows = numbered.iter().map(|(number, _, tokens)| row![(key << NUMBER_BITS) + number, &**tokens]);
+            let rows = numbered.iter().map(|(n, _, terms)| row![(key << NUMBER_BITS) + n, &**terms]);
             each("INSERT INTO passage_terms (rowid, terms) {rows}", rows).run(&mut tx).await?;
         }
         tx.commit().await.map(|()| true)

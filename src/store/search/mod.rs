@@ -26,9 +26,8 @@ impl Corpus {
 }
 
 /// A slice of a message or of one of its tool results, measured in characters.
-#[derive(Debug, Clone, Copy, sqlx::FromRow)]
+#[derive(Debug, Clone, Copy)]
 pub struct Passage {
-    #[sqlx(rename = "idx")]
     pub message: i64,
     /// For a slice of a tool result: its place among the message's findings.
     pub finding: Option<i64>,
