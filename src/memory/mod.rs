@@ -25,7 +25,6 @@ use crate::{
 pub struct Memory {
     store: Store,
     chain: Arc<Chain>,
-
     settings: MemorySettings,
 }
 

@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil::Date, tz::Offset};
 
 pub use super::findings::RECALL_TOOL;
 use super::{
-    search::{self, Query, SearchBounds, SearchMode, ToolExcerpt},
+    search::{self, ConversationSearch, SearchBounds, SearchMode, ToolExcerpt},
     size::{cost, with_ellipses},
 };
 use crate::{
@@ -49,7 +49,7 @@ impl Recalled {
         query: &str,
         mode: SearchMode,
     ) -> Result<Self> {
-        let Some(query) = Query::new(store, conversation, bounds, query, mode).await? else {
+        let Some(query) = ConversationSearch::new(store, conversation, bounds, query, mode).await? else {
             return Ok(Self::default());
         };
         let mut recalled = Self { is_index_behind: query.is_index_behind, ..Self::default() };

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
 use crate::{
     domain::{ConversationKey, Usage},
     llm::{Format, Listener, Model, Prompt},
-    store::{Coverage, ReadFrom, StoreError, StoredMemory, StoredMessage},
+    store::{Coverage, ReadFrom, StoredMemory, StoredMessage},
 };
 
 const MOST_PIECE_TOKENS: usize = 8000;
@@ -25,14 +26,6 @@ static FORMAT: LazyLock<Format> = LazyLock::new(|| Format {
     name: "memory",
     schema: Arc::new(serde_json::from_str(include_str!("prompts/notes.json")).expect("valid JSON")),
 });
-
-#[derive(Debug, thiserror::Error)]
-pub enum SummaryError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("{0}")]
-    Model(String),
-}
 
 /// Adds up what a model call uses, whether or not it ends in a reply.
 #[derive(Default)]
@@ -46,7 +39,7 @@ impl Listener for UsageMeter {
 
 impl Memory {
     /// Summarizes all that is due. After `failures` the pieces are smaller, in case their size was the cause.
-    pub async fn summarize(&self, conversation: ConversationKey, mut failures: usize) -> Result<(), SummaryError> {
+    pub async fn summarize(&self, conversation: ConversationKey, mut failures: usize) -> Result<()> {
         let mut goal = 0;
         loop {
             let (before, count) = self.store.memory(conversation).await?;
@@ -75,15 +68,13 @@ impl Memory {
         goal: i64,
         failures: usize,
         meter: &UsageMeter,
-    ) -> Result<StoredMemory, SummaryError> {
+    ) -> Result<StoredMemory> {
         let window = self.chain.context_tokens();
         let room = (window / 3).min(MOST_PIECE_TOKENS) >> failures.min(2);
         let range = from.messages..goal.min(from.messages + MOST_PIECE_MESSAGES);
         let messages =
             self.store.messages_within(conversation, range, ReadFrom::Oldest, room * MOST_BYTES_A_TOKEN).await?;
-        if messages.is_empty() {
-            return Err(SummaryError::Model("The conversation was erased.".into()));
-        }
+        ensure!(!messages.is_empty(), "The conversation was erased.");
         let (piece, covers) = piece(&messages, *from, room);
 
         let instructions = format!(include_str!("prompts/summarizer.md"), words = notes::most_tokens(window) / 3);
@@ -93,11 +84,9 @@ impl Memory {
         let deadline = Instant::now() + TIME_FOR_A_PIECE;
         let prompt = Prompt { format: Some(FORMAT.clone()), ..Prompt::new(instructions, question, deadline) };
         let reply = timeout_at(deadline, self.chain.complete(&prompt, meter)).await;
-        let reply = reply.map_err(|_| SummaryError::Model("No provider replied in time.".into()))?;
-        let reply = reply.map_err(|error| SummaryError::Model(error.detail))?;
+        let reply = reply.context("No provider replied in time.")?.map_err(|error| anyhow!(error.detail))?;
         *meter.0.lock().expect("never poisoned") = reply.usage;
-        let notes = notes::read(&reply, earlier, window);
-        let notes = notes.ok_or_else(|| SummaryError::Model("The summary was empty, cut off or not JSON.".into()))?;
+        let notes = notes::read(&reply, earlier, window).context("The summary was empty, cut off or not JSON.")?;
         Ok(StoredMemory { notes, covers })
     }
 }

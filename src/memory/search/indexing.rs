@@ -16,8 +16,7 @@ const REQUEST_CHARS: usize = 200;
 
 /// Indexes the messages before number `end`.
 pub async fn index(store: &Store, conversation: ConversationKey, end: i64) -> Result<()> {
-    let mut unlimited = usize::MAX;
-    updated(store, conversation, end, end, &mut unlimited).await.map(drop)
+    updated(store, conversation, end, end, &mut { usize::MAX }).await.map(drop)
 }
 
 /// The index for a search that ends at message number `search_end`, once it holds those before number `end` or

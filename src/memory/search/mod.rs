@@ -11,7 +11,7 @@ use std::collections::HashSet;
 
 pub use indexing::index;
 pub use query::ToolExcerpt;
-pub(super) use query::{Query, SearchBounds, SearchMode};
+pub(super) use query::{ConversationSearch, SearchBounds, SearchMode};
 
 use crate::{
     domain::ConversationKey,
@@ -39,7 +39,8 @@ pub async fn messages(
     limit: usize,
     first: i64,
 ) -> Result<Page<SearchResult, i64>> {
-    let query = Query::new(store, conversation, SearchBounds::all_before(end), text, SearchMode::Explicit).await?;
+    let query =
+        ConversationSearch::new(store, conversation, SearchBounds::all_before(end), text, SearchMode::Explicit).await?;
     let Some(query) = query else { return Ok(Page { items: Vec::new(), next: None }) };
     let in_messages = query.ranked(Corpus::Messages, limit).await?;
     let mut in_tool_results = query.ranked(Corpus::ToolResults, limit).await?;

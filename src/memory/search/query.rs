@@ -13,36 +13,20 @@ use crate::{
 
 /// A passage may end between a name and its value, so an excerpt of a tool result takes about this much of the next.
 const OVERLAP_BYTES: usize = 120;
+/// How much text is indexed before an automatic search. A run cannot be cancelled meanwhile.
+const MOST_INDEXED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::memory) enum SearchMode {
+pub enum SearchMode {
     /// Made for every run, while its reply waits.
     Automatic,
     /// Asked for through the `recall` tool or the search route.
     Explicit,
 }
 
-impl SearchMode {
-    /// How many of a term's passages are read. This is what keeps the time flat as a conversation grows.
-    fn depth(self) -> usize {
-        match self {
-            Self::Automatic => 128,
-            Self::Explicit => 1000,
-        }
-    }
-
-    /// How much text is indexed before the search. A run cannot be cancelled while its automatic search is made.
-    fn most_indexed_bytes(self) -> usize {
-        match self {
-            Self::Automatic => 1 << 20,
-            Self::Explicit => usize::MAX,
-        }
-    }
-}
-
 /// The numbers of the messages at which a search ends.
 #[derive(Clone, Copy)]
-pub(in crate::memory) struct SearchBounds {
+pub struct SearchBounds {
     pub messages: i64,
     /// Later tool results are found too, if they happen to be indexed.
     pub tool_results: i64,
@@ -54,7 +38,7 @@ impl SearchBounds {
     }
 }
 
-pub(in crate::memory) struct ScoredPassage {
+pub struct ScoredPassage {
     pub number: i64,
     pub passage: Passage,
     pub score: f64,
@@ -62,15 +46,16 @@ pub(in crate::memory) struct ScoredPassage {
     pub is_hit: bool,
 }
 
-pub(in crate::memory) struct Query<'a> {
+pub struct ConversationSearch<'a> {
     store: &'a Store,
     index: SearchIndex,
     terms: Vec<String>,
+    /// How many of a term's passages are read. This is what keeps the time flat as a conversation grows.
     depth: usize,
     pub is_index_behind: bool,
 }
 
-impl<'a> Query<'a> {
+impl<'a> ConversationSearch<'a> {
     /// Brings the index up to date. Returns None if there is nothing to search, or nothing to search for.
     pub async fn new(
         store: &'a Store,
@@ -84,9 +69,10 @@ impl<'a> Query<'a> {
         if terms.is_empty() {
             return Ok(None);
         }
-        let mut bytes_left = mode.most_indexed_bytes();
+        let (depth, mut bytes_left) =
+            if mode == SearchMode::Automatic { (128, MOST_INDEXED_BYTES) } else { (1000, usize::MAX) };
         let index = indexing::updated(store, conversation, end, bounds.messages, &mut bytes_left).await?;
-        Ok(Some(Self { store, index, terms, depth: mode.depth(), is_index_behind: bytes_left == 0 }))
+        Ok(Some(Self { store, index, terms, depth, is_index_behind: bytes_left == 0 }))
     }
 
     /// The best passages first, from at least `messages` messages if there are that many.
@@ -139,7 +125,7 @@ pub struct ToolExcerpt {
 
 impl ToolExcerpt {
     /// None if `passage` is not of one of this message's tool results.
-    pub(in crate::memory) fn of(message: &StoredMessage, passage: &Passage) -> Option<Self> {
+    pub fn of(message: &StoredMessage, passage: &Passage) -> Option<Self> {
         let finding = message.findings.get(passage.finding.filter(|_| passage.message == message.index)? as usize)?;
         let offset = |text: &str, chars: i64| text.char_indices().nth(chars as usize).map_or(text.len(), |(at, _)| at);
         let rest = &finding.output[offset(&finding.output, passage.start)..];

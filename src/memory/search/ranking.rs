@@ -13,13 +13,13 @@ const QUESTION_TERMS: usize = 3;
 const USUAL_CHARS: f64 = 150.0;
 
 #[derive(Clone, Copy)]
-pub(super) struct Candidate {
+pub(super) struct PassageWeight {
     pub number: i64,
     own: f64,
     nearby: f64,
 }
 
-impl Candidate {
+impl PassageWeight {
     /// Whether it holds a term itself.
     pub fn is_hit(&self) -> bool {
         self.own > 0.0
@@ -55,7 +55,7 @@ impl Ranking {
     }
 
     /// The hits and their neighbours, the best first; among equals, the newest.
-    pub fn candidates(&self) -> Vec<Candidate> {
+    pub fn candidates(&self) -> Vec<PassageWeight> {
         // A keyword search wants the passage that has the word. A question is often answered a few passages away.
         let (before, after) = if self.weights.len() < QUESTION_TERMS { (1, 1) } else { (2, 3) };
         let mut numbers: Vec<_> = self.held.keys().flat_map(|number| number - before..=number + after).collect();
@@ -67,7 +67,7 @@ impl Ranking {
         candidates
     }
 
-    fn candidate(&self, number: i64) -> Candidate {
+    fn candidate(&self, number: i64) -> PassageWeight {
         let held = |number| self.held.get(&number).copied().unwrap_or_default();
         let mut counted = held(number);
         let (own, mut nearby) = (self.weigh(counted), 0.0);
@@ -76,7 +76,7 @@ impl Ranking {
             nearby += share * self.weigh(terms & !counted);
             counted |= terms;
         }
-        Candidate { number, own, nearby }
+        PassageWeight { number, own, nearby }
     }
 
     fn weigh(&self, mut terms: u64) -> f64 {
