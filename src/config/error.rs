@@ -10,3 +10,5 @@ impl ConfigError {
         Self(format!("{name}: {problem}"))
     }
 }
+
+pub(super) type Result<T, E = ConfigError> = std::result::Result<T, E>;

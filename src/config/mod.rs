@@ -7,6 +7,7 @@ mod settings;
 mod sources;
 
 pub use error::ConfigError;
+use error::Result;
 pub use file::*;
 pub use settings::*;
 pub use sources::Env;
@@ -20,17 +21,16 @@ pub struct Config {
     pub network: NetworkSettings,
     pub providers: ProviderSettings,
     pub tools: ToolSettings,
-
     pub file: ConfigFile,
 }
 
 impl Config {
     /// Reads the process's environment, `.env` in the working folder, and the file that `ERRAND_CONFIG` names.
-    pub fn load() -> Result<Self, ConfigError> {
+    pub fn load() -> Result<Self> {
         Self::from_env(Env::load()?)
     }
 
-    pub fn from_env(env: Env) -> Result<Self, ConfigError> {
+    pub fn from_env(env: Env) -> Result<Self> {
         let file = ConfigFile::load(&env)?;
         Ok(Self {
             agents: AgentSettings::read(&env, &file)?,
@@ -40,7 +40,7 @@ impl Config {
             memory: MemorySettings::read(&env)?,
             network: NetworkSettings::read(&env)?,
             providers: ProviderSettings::read(&env, &file)?,
-            tools: ToolSettings::read(&env, &file)?,
+            tools: ToolSettings::read(&env)?,
             file,
         })
     }

@@ -100,12 +100,8 @@ fn modernize(keywords: &mut Keywords) {
         keywords.insert("prefixItems".into(), tuple);
         keywords["items"] = keywords.shift_remove("additionalItems").unwrap_or(json!({}));
     }
-    let properties = keywords.get_mut("properties").and_then(Value::as_object_mut);
-    for property in
-        properties.into_iter().flat_map(|it| it.values_mut()).filter(|it| !it.is_object() && !it.is_boolean())
-    {
-        *property = json!({});
+    if let Some(Value::Object(properties)) = keywords.get_mut("properties") {
+        properties.values_mut().filter(|it| !it.is_object() && !it.is_boolean()).for_each(|it| *it = json!({}));
     }
-    keywords
-        .retain(|keyword, value| !["$schema", "$id"].contains(&&**keyword) && meta::is_valid(&json!({keyword: value})));
+    keywords.retain(|name, value| name != "$schema" && name != "$id" && meta::is_valid(&json!({name: value})));
 }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use serde_json::{Map, Value};
 
 use super::{
-    ConfigError, Env,
-    sources::{Source, text, within},
+    ConfigError, Env, Result,
+    sources::{Source, expected, text},
 };
 use crate::domain::{Mode, Reflection};
 pub use mcp::*;
@@ -68,7 +68,7 @@ fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(choice: D) -> Res
 pub(super) const YEAR_SECS: u64 = 365 * 24 * 60 * 60;
 
 impl ConfigFile {
-    pub fn load(env: &Env) -> Result<Self, ConfigError> {
+    pub fn load(env: &Env) -> Result<Self> {
         let named = env.get("ERRAND_CONFIG");
         let path = named.unwrap_or("errand.toml");
         match text::read(path)? {
@@ -79,12 +79,14 @@ impl ConfigFile {
     }
 
     /// `path` is what messages call the file.
-    pub fn parse(path: &str, text: &str, env: &Env) -> Result<Self, ConfigError> {
+    pub fn parse(path: &str, text: &str, env: &Env) -> Result<Self> {
         let (file, source) = Source::parse(path, text, env)?;
         let file = Self { source, ..file };
-
         file.tools.iter().try_for_each(|(name, tool)| file.check_tool(name, tool))?;
-        file.mcp.iter().try_for_each(|(name, server)| file.check_server(name, server))?;
+        for (name, server) in &file.mcp {
+            file.check_range(&["mcp", name, "timeout_secs"], server.timeout_secs, 0.001..=YEAR_SECS as f64)?;
+            file.check_range(&["mcp", name, "wait_secs"], server.wait_secs, 0.0..=600.0)?;
+        }
         Ok(file)
     }
 
@@ -93,7 +95,7 @@ impl ConfigFile {
         self.source.mistake(key, problem)
     }
 
-    fn check_tool(&self, name: &str, tool: &ToolSection) -> Result<(), ConfigError> {
+    fn check_tool(&self, name: &str, tool: &ToolSection) -> Result<()> {
         let describes_a_request =
             tool.description.is_some() || tool.method.is_some() || tool.headers.is_some() || tool.parameters.is_some();
         if describes_a_request && tool.url.is_none() {
@@ -104,21 +106,15 @@ impl ConfigFile {
         self.check_range(&["tools", name, "timeout_secs"], tool.timeout_secs, 0.001..=YEAR_SECS as f64)
     }
 
-    fn check_server(&self, name: &str, server: &McpSection) -> Result<(), ConfigError> {
-        self.check_range(&["mcp", name, "timeout_secs"], server.timeout_secs, 0.001..=YEAR_SECS as f64)?;
-        self.check_range(&["mcp", name, "wait_secs"], server.wait_secs, 0.0..=600.0)
-    }
-
-    pub(super) fn check_range<T>(
+    pub(super) fn check_range<T: PartialOrd + Display>(
         &self,
         key: &[&str],
         value: Option<T>,
         range: RangeInclusive<T>,
-    ) -> Result<(), ConfigError>
-    where
-        T: PartialOrd + Display,
-    {
-        value
-            .map_or(Ok(()), |value| within(&range, Some(value)).map(drop).map_err(|problem| self.mistake(key, problem)))
+    ) -> Result<()> {
+        match value {
+            Some(value) if !range.contains(&value) => Err(self.mistake(key, expected(&range))),
+            _ => Ok(()),
+        }
     }
 }

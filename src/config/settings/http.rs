@@ -12,6 +12,7 @@ use crate::config::{ConfigError, Env};
 const MIN_KEY_CHARS: usize = 16;
 /// One token is enough to guess a shorter secret offline. RFC 7518 asks for this much.
 const MIN_JWT_SECRET_BYTES: usize = 32;
+const MAKE_ONE: &str = "make one with `openssl rand -hex 32`";
 
 pub struct HttpSettings {
     /// A name or an address, without brackets.
@@ -68,7 +69,7 @@ impl JwtSettings {
     fn read(env: &Env) -> Result<Self, ConfigError> {
         let (secret, jwks_url) = (env.get("ERRAND_JWT_SECRET"), env.parse::<Url>("ERRAND_JWKS_URL")?);
         if secret.is_some_and(|secret| secret.len() < MIN_JWT_SECRET_BYTES) {
-            let problem = format!("is shorter than {MIN_JWT_SECRET_BYTES} bytes; make one with `openssl rand -hex 32`");
+            let problem = format!("is shorter than {MIN_JWT_SECRET_BYTES} bytes; {MAKE_ONE}");
             return Err(ConfigError::setting("ERRAND_JWT_SECRET", problem));
         }
         if jwks_url.as_ref().is_some_and(|url| !matches!(url.scheme(), "http" | "https")) {
@@ -88,19 +89,15 @@ fn api_keys(env: &Env) -> Result<Vec<ApiKey>, ConfigError> {
     let mut keys = Vec::<ApiKey>::new();
     for (entry, number) in env.list(SETTING).into_iter().flatten().zip(1..) {
         // Named by its number, since any part of a mistyped entry may be the secret.
-        let mistake = |problem: &str| Err(ConfigError::setting(SETTING, format!("entry {number} {problem}")));
         let (name, key) = entry.split_once(':').map(|(name, key)| (name.trim(), key.trim())).unwrap_or_default();
-        if name.is_empty() {
-            return mistake("is not name:key");
-        } else if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return mistake("has a space or a character outside ASCII in its key; put commas between entries");
-        } else if key.len() < MIN_KEY_CHARS {
-            return mistake(&format!(
-                "has a key shorter than {MIN_KEY_CHARS} characters; make one with `openssl rand -hex 32`"
-            ));
-        } else if keys.iter().any(|earlier| earlier.key.expose_secret() == key) {
-            return mistake("repeats an earlier key");
-        }
+        let check = |is_met: bool, problem: &str| {
+            is_met.then_some(()).ok_or_else(|| ConfigError::setting(SETTING, format!("entry {number} {problem}")))
+        };
+        check(!name.is_empty(), "is not name:key")?;
+        let is_plain = key.bytes().all(|byte| byte.is_ascii_graphic());
+        check(is_plain, "has a space or a character outside ASCII in its key; put commas between entries")?;
+        check(key.len() >= MIN_KEY_CHARS, &format!("has a key shorter than {MIN_KEY_CHARS} characters; {MAKE_ONE}"))?;
+        check(keys.iter().all(|earlier| earlier.key.expose_secret() != key), "repeats an earlier key")?;
         keys.push(ApiKey { name: name.into(), key: key.into() });
     }
     if keys.is_empty() && env.get(SETTING).is_some() {

@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use url::{Host, Url};
 
-use crate::config::{ConfigError, ConfigFile, Env};
+use crate::config::{ConfigError, Env};
 
 /// The tools that come with Errand. Each is present only if it is enabled and can work.
 #[rustfmt::skip]
@@ -34,7 +34,7 @@ pub struct ToolSettings {
 }
 
 impl ToolSettings {
-    pub(in crate::config) fn read(env: &Env, _file: &ConfigFile) -> Result<Self, ConfigError> {
+    pub(in crate::config) fn read(env: &Env) -> Result<Self, ConfigError> {
         let url = |name: &str, public: &str| {
             let url = Url::parse(env.get(name).unwrap_or(public)).ok();
             url.filter(|url| matches!(url.scheme(), "http" | "https"))

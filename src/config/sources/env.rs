@@ -4,14 +4,14 @@ use std::{collections::HashMap, fmt::Display, ops::RangeInclusive, str::FromStr,
 
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use super::{ConfigError, dotenv, text};
+use super::{ConfigError, Result, dotenv, text};
 
 /// Never copied into the process's own environment, so child processes do not inherit `.env`.
 #[derive(Default, Clone)]
 pub struct Env(HashMap<String, String>);
 
 impl Env {
-    pub fn load() -> Result<Self, ConfigError> {
+    pub fn load() -> Result<Self> {
         let process =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         dotenv::parse(&text::read(".env")?.unwrap_or_default(), &process.collect())
@@ -38,27 +38,23 @@ impl Env {
         Some(self.get(name)?.split(',').map(str::trim).filter(|item| !item.is_empty()).collect())
     }
 
-    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, ConfigError> {
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
         self.get(name).map(|text| text.parse().map_err(|error| ConfigError::setting(name, error))).transpose()
     }
 
     /// One of an enum's variants, in any case.
-    pub fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ConfigError> {
+    pub fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let read = |text: &str| T::deserialize(text.to_lowercase().into_deserializer());
         self.get(name).map(read).transpose().map_err(|error: value::Error| ConfigError::setting(name, error))
     }
 
-    pub fn number<T>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>, ConfigError>
-    where
-        T: FromStr + PartialOrd + Display,
-    {
+    pub fn number<T: FromStr + PartialOrd + Display>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>> {
         let Some(text) = self.get(name) else { return Ok(None) };
-        within(&range, text.parse().ok())
-            .map(Some)
-            .map_err(|problem| ConfigError::setting(name, format!("{problem}, not {text:?}")))
+        let number = text.parse().ok().filter(|number| range.contains(number));
+        number.map(Some).ok_or_else(|| ConfigError::setting(name, format!("{}, not {text:?}", expected(&range))))
     }
 
-    pub fn seconds(&self, name: &str) -> Result<Option<Duration>, ConfigError> {
+    pub fn seconds(&self, name: &str) -> Result<Option<Duration>> {
         Ok(self.number(name, 0.001..=31_536_000.0)?.map(Duration::from_secs_f64))
     }
 }
@@ -72,8 +68,7 @@ impl<N: Into<String>, V: AsRef<str>> FromIterator<(N, V)> for Env {
     }
 }
 
-/// The range check of every numeric setting. `None` stands for text that is not a number.
-pub fn within<T: PartialOrd + Display>(range: &RangeInclusive<T>, number: Option<T>) -> Result<T, String> {
-    let problem = || format!("expected a number from {} to {}", range.start(), range.end());
-    number.filter(|number| range.contains(number)).ok_or_else(problem)
+/// What is said of a numeric setting that is not within its range.
+pub fn expected(range: &RangeInclusive<impl Display>) -> String {
+    format!("expected a number from {} to {}", range.start(), range.end())
 }

@@ -7,6 +7,6 @@ mod toml;
 
 pub(super) use self::toml::Source;
 pub use env::Env;
-pub(super) use env::within;
+pub(super) use env::expected;
 
-use super::ConfigError;
+use super::{ConfigError, Result};
