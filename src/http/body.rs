@@ -43,19 +43,19 @@ impl BodyLimits {
         let (mut chunks, mut bytes, mut shares) = (body.into_data_stream(), Vec::new(), None);
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| Problem::malformed_body("The body did not arrive whole. Send it again."))?;
-            match bytes.len() + chunk.len() {
-                length if length > MAX_BODY_BYTES => return Err(too_large()),
-                length if length > SMALL_BODY_BYTES => {
-                    let share = self.budget.try_acquire_many(chunk.len() as u32).map_err(|_| {
-                        let detail = "The service is receiving too many large requests. Try again shortly.";
-                        Problem::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", detail)
-                    })?;
-                    match &mut shares {
-                        None => shares = Some(share),
-                        Some(shares) => shares.merge(share),
-                    }
+            let length = bytes.len() + chunk.len();
+            if length > MAX_BODY_BYTES {
+                return Err(too_large());
+            }
+            if length > SMALL_BODY_BYTES {
+                let share = self.budget.try_acquire_many(chunk.len() as u32).map_err(|_| {
+                    let detail = "The service is receiving too many large requests. Try again shortly.";
+                    Problem::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", detail)
+                })?;
+                match &mut shares {
+                    None => shares = Some(share),
+                    Some(shares) => shares.merge(share),
                 }
-                _ => {}
             }
             bytes.extend_from_slice(&chunk);
         }

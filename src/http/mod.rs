@@ -26,6 +26,7 @@ pub use server::Server;
 use crate::{app::Conversations, config::CorsOrigins, engine::Engine};
 
 type SharedState = Arc<ServerState>;
+type JsonResult<T> = Result<axum::Json<T>, Problem>;
 
 /// What every handler can reach.
 struct ServerState {

@@ -108,9 +108,7 @@ impl From<EngineError> for Problem {
             EngineError::Overloaded(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", error),
             EngineError::NotReady(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "database_unavailable", error),
             EngineError::Draining => Self::new(StatusCode::SERVICE_UNAVAILABLE, "draining", error),
-            EngineError::Detached(run) => {
-                Self { run_id: Some(run), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "run_detached", error) }
-            }
+            EngineError::Detached(run) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "run_detached", error).of_run(run),
             EngineError::Store(cause) => cause.into(),
         }
     }

@@ -42,7 +42,7 @@ impl Auth {
         !self.keys.is_empty() || self.jwts.is_some()
     }
 
-    async fn identify(&self, headers: &HeaderMap) -> Result<Owner, Problem> {
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Owner, Problem> {
         if !self.is_required() {
             return Ok(Owner::Local);
         }

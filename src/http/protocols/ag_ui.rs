@@ -10,13 +10,13 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use uuid::Uuid;
 
 use super::{
-    PartEncoder, PartTranslator, StreamPart, approval, call_id,
+    PartEncoder, PartReader, StreamPart, approval, call_id,
     messages::{ClientMessages, check_thread},
     part::ApprovalId,
 };
 use crate::{
     domain::{Decision, Origin, Owner, RunId, RunRequest, StepId, ToolCall, headline},
-    engine::{Engine, Reader},
+    engine::Engine,
     http::{Problem, SharedState, extract::JsonBody, sse::Frames},
 };
 
@@ -89,30 +89,26 @@ async fn ag_ui_run(
     owner: Owner,
     JsonBody(asked): JsonBody<AgUiRequest>,
 ) -> Result<Response, Problem> {
-    let (reader, translator) = start_or_resume(&state.engine, &owner, &asked).await?;
+    let parts = start_or_resume(&state.engine, &owner, &asked).await?;
     let AgUiRequest { thread_id, run_id, mut messages, .. } = asked;
     // The client keeps these two kinds through a snapshot only if the snapshot has none of them.
     messages.retain(|message| message["role"] != "activity" && message["role"] != "reasoning");
-    let run = reader.run_id();
+    let run = parts.reader.run_id();
     let client_run = run_id.unwrap_or_else(|| run.to_string());
     let encoder = AgUiEncoder { run, thread_id, client_run, messages, draft: None, steps: BTreeMap::new() };
-    Ok(super::stream(&state, reader, translator, encoder))
+    Ok(super::stream(&state, parts, encoder))
 }
 
-async fn start_or_resume(
-    engine: &Engine,
-    owner: &Owner,
-    asked: &AgUiRequest,
-) -> Result<(Reader, PartTranslator), Problem> {
+async fn start_or_resume(engine: &Engine, owner: &Owner, asked: &AgUiRequest) -> Result<PartReader, Problem> {
     check_thread("threadId", &asked.thread_id)?;
     let messages = asked.messages.iter().map(|it| (it["role"].as_str().unwrap_or_default(), &it["content"]));
     let mut messages = ClientMessages::read(messages);
     let decisions = asked.resume.iter().flatten().map(AgUiResume::decision).collect::<Result<Vec<_>, _>>()?;
     if !decisions.is_empty() {
-        let (reader, translator) = approval::answer(engine, owner, &asked.thread_id, decisions).await?;
+        let parts = approval::answer(engine, owner, &asked.thread_id, decisions).await?;
         // The client has to settle its interrupts even when the user has moved on to a new message.
-        if messages.question().is_none_or(|question| *question == *reader.run().user_input) {
-            return Ok((reader, translator));
+        if messages.question().is_none_or(|question| *question == *parts.reader.run().user_input) {
+            return Ok(parts);
         }
     }
     for AgUiContext { description, value } in asked.context.iter().flatten() {
@@ -124,9 +120,7 @@ async fn start_or_resume(
         agent: asked.forwarded_props["agent"].as_str().map(str::to_owned),
         ..messages.into_request(Origin::AgUi)?
     };
-    let reader = engine.start(owner, request).await?;
-    let translator = PartTranslator::new(&reader.run());
-    Ok((reader, translator))
+    Ok(PartReader::new(engine.start(owner, request).await?))
 }
 
 struct AgUiEncoder {

@@ -1,9 +1,9 @@
 //! Approvals in protocols that end the stream to ask, and send the answer as a new request.
 
-use super::{part::ApprovalId, translator::PartTranslator};
+use super::{part::ApprovalId, reader::PartReader};
 use crate::{
     domain::{Decision, Owner},
-    engine::{Cursor, Engine, EngineError, Reader},
+    engine::{Cursor, Engine, EngineError},
     http::Problem,
 };
 
@@ -14,7 +14,7 @@ pub(super) async fn answer(
     owner: &Owner,
     thread: &str,
     answers: Vec<(&str, Decision)>,
-) -> Result<(Reader, PartTranslator), Problem> {
+) -> Result<PartReader, Problem> {
     let unknown = || Problem::not_found("approval_not_found", "This thread has asked for no approval with that id.");
     let approvals =
         answers.iter().map(|(id, _)| ApprovalId::parse(id)).collect::<Option<Vec<_>>>().ok_or_else(unknown)?;
@@ -31,7 +31,5 @@ pub(super) async fn answer(
             Err(error) => return Err(error.into()),
         }
     }
-    let translator =
-        PartTranslator::new(&run).after(latest.pause, approvals.iter().map(|approval| approval.call_id.clone()));
-    Ok((reader, translator))
+    Ok(PartReader::new(reader).after(latest.pause, approvals.iter().map(|approval| approval.call_id.clone())))
 }

@@ -91,14 +91,13 @@ pub(super) fn check_thread(field: &str, id: &str) -> Result<(), Problem> {
 
 fn newest(history: Vec<ChatMessage>) -> Vec<ChatMessage> {
     let mut room = MAX_HISTORY_BYTES;
-    let fit = |message: ChatMessage| {
+    let fit = |mut message: ChatMessage| {
         let left = Some(room).filter(|left| *left > 0)?;
         room = left.saturating_sub(message.content.text().len());
-        Some(if room > 0 {
-            message
-        } else {
-            ChatMessage { content: message.content.with_text(shorten(message.content.text(), left)), ..message }
-        })
+        if room == 0 {
+            message.content = message.content.with_text(shorten(message.content.text(), left));
+        }
+        Some(message)
     };
     let mut kept: Vec<_> = history.into_iter().rev().take(MAX_HISTORY_MESSAGES).map_while(fit).collect();
     kept.reverse();

@@ -1,7 +1,7 @@
 //! The protocols that stock front ends speak. None of them decides anything for the agent.
 //!
 //! On the way in, [`messages::ClientMessages`] turns the messages that a client sends into a run's request. On the way
-//! out, a [`PartTranslator`] turns the run's updates into [`StreamPart`]s, and each protocol's [`PartEncoder`] writes them.
+//! out, a [`PartReader`] turns the run's updates into [`StreamPart`]s, and each protocol's [`PartEncoder`] writes them.
 
 mod ag_ui;
 mod ai_sdk;
@@ -10,22 +10,19 @@ mod approval;
 mod messages;
 mod openai;
 mod part;
-mod translator;
+mod reader;
 
 use axum::response::{IntoResponse, Response};
 pub(super) use openai::reword_problems;
 use part::{PartEncoder, StreamPart};
-use translator::PartTranslator;
+use reader::PartReader;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{
-    Problem, SharedState,
-    sse::{self, Frames, UpdateEncoder},
+    SharedState,
+    sse::{self, Frames},
 };
-use crate::{
-    domain::{RunId, ToolCall, Update},
-    engine::{Cursor, EngineError, Reader},
-};
+use crate::domain::{RunId, ToolCall};
 
 /// Names the run behind a reply, for the routes under `/api/runs`.
 const RUN_ID_HEADER: &str = "x-run-id";
@@ -34,27 +31,14 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().merge(openai::routes()).merge(ai_sdk::routes()).merge(ag_ui::routes())
 }
 
-struct PartStream<E> {
-    run: RunId,
-    translator: PartTranslator,
-    encoder: E,
-}
-
-impl<E: PartEncoder> UpdateEncoder for PartStream<E> {
-    fn encode(&mut self, updates: Vec<(Cursor, Update)>, frames: &mut Frames) -> bool {
-        self.translator.translate(updates).into_iter().all(|part| self.encoder.encode(part, frames))
-    }
-
-    /// Every stock client takes a stream that merely closes for a success.
-    fn cut_short(&mut self, frames: &mut Frames) {
-        self.encoder.encode(StreamPart::Failed(Problem::from(EngineError::Detached(self.run))), frames);
-    }
-}
-
-fn stream(state: &SharedState, reader: Reader, translator: PartTranslator, encoder: impl PartEncoder) -> Response {
-    let run = reader.run_id();
-    let stream = sse::stream(reader, PartStream { run, translator, encoder }, state.heartbeat);
-    ([(RUN_ID_HEADER, run.to_string())], stream).into_response()
+fn stream(state: &SharedState, parts: PartReader, encoder: impl PartEncoder) -> Response {
+    let run = parts.reader.run_id();
+    let writes = futures_util::stream::unfold(Some((parts, encoder)), async |open| {
+        let ((mut parts, mut encoder), mut frames) = (open?, Frames::default());
+        let goes_on = parts.next().await.into_iter().all(|part| encoder.encode(part, &mut frames));
+        Some((frames, goes_on.then_some((parts, encoder))))
+    });
+    ([(RUN_ID_HEADER, run.to_string())], sse::respond(writes, state.heartbeat)).into_response()
 }
 
 /// A call's own id is unique only within its run, and clients look calls up across the whole thread.

@@ -1,4 +1,4 @@
-//! The agents and tools that a caller may use.
+//! The agents and tools that a caller may use, and the model providers.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -11,14 +11,14 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use crate::{
     domain::{Mode, Owner, Reflection},
     http::{
-        Problem, SharedState,
-        extract::Query,
+        JsonResult, SharedState,
         page::{List, Paging},
     },
+    llm::ProviderHealth,
 };
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
-    OpenApiRouter::new().routes(routes!(list_tools)).routes(routes!(list_agents))
+    OpenApiRouter::new().routes(routes!(list_tools)).routes(routes!(list_agents)).routes(routes!(list_providers))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -36,11 +36,7 @@ struct ToolBody {
 /// List the tools of the agents that the caller may use
 #[utoipa::path(get, path = "/api/tools", tag = "configuration", params(Paging),
     responses((status = 200, description = "A page of tools", body = List<ToolBody>)))]
-async fn list_tools(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Query(paging): Query<Paging>,
-) -> Result<Json<List<ToolBody>>, Problem> {
+async fn list_tools(State(state): State<SharedState>, owner: Owner, paging: Paging) -> JsonResult<List<ToolBody>> {
     let snapshot = state.engine.snapshot();
     let mut seen = HashSet::new();
     let tools = snapshot.agents_of(&owner).flat_map(|agent| snapshot.tools_of(agent));
@@ -69,11 +65,7 @@ struct AgentBody {
 /// List the agents that the caller may use
 #[utoipa::path(get, path = "/api/agents", tag = "configuration", params(Paging),
     responses((status = 200, description = "A page of agents", body = List<AgentBody>)))]
-async fn list_agents(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Query(paging): Query<Paging>,
-) -> Result<Json<List<AgentBody>>, Problem> {
+async fn list_agents(State(state): State<SharedState>, owner: Owner, paging: Paging) -> JsonResult<List<AgentBody>> {
     let snapshot = state.engine.snapshot();
     let agents = snapshot.agents_of(&owner).map(|agent| AgentBody {
         name: agent.name.clone(),
@@ -85,4 +77,17 @@ async fn list_agents(
         require_tool: agent.require_tool,
     });
     paging.slice(agents).map(Json)
+}
+
+/// List the fallback chain, with each provider's health
+#[utoipa::path(get, path = "/api/providers", tag = "configuration", params(Paging),
+    responses((status = 200, description = "A page of providers", body = List<ProviderHealth>)))]
+async fn list_providers(
+    State(state): State<SharedState>,
+    owner: Owner,
+    paging: Paging,
+) -> JsonResult<List<ProviderHealth>> {
+    let providers = state.engine.snapshot().chain.health().into_iter();
+    let is_end_user = matches!(owner, Owner::Jwt { .. });
+    paging.slice(providers.map(|health| if is_end_user { health.for_end_user() } else { health })).map(Json)
 }

@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::{FromRequestParts, State},
+    http::{StatusCode, request::Parts},
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
-    app::{self, StoredMessage},
+    app::{Conversation, SearchResult, StoredMessage},
     domain::{ChatMessage, Notes, Owner, Role, RunId, Usage},
     http::{
-        Problem, SharedState,
+        JsonResult, Problem, SharedState,
         extract::{JsonBody, Path, Query},
         page::{List, Paging},
     },
@@ -27,8 +31,20 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
         .routes(routes!(search_messages))
 }
 
+/// The caller's conversation that the path names.
+impl FromRequestParts<SharedState> for Conversation {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &SharedState) -> Result<Self, Problem> {
+        let owner = Owner::from_request_parts(parts, state).await?;
+        let Path(id) = Path::<String>::from_request_parts(parts, state).await?;
+        Ok(state.conversations.get(&owner, &id).await?)
+    }
+}
+
 #[derive(Serialize, ToSchema)]
-struct Conversation {
+#[schema(as = Conversation)]
+struct ConversationBody {
     conversation_id: String,
     /// The start of the first message.
     title: String,
@@ -44,24 +60,18 @@ struct Conversation {
     updated_at: Timestamp,
 }
 
-impl From<app::Conversation> for Conversation {
-    fn from(stored: app::Conversation) -> Self {
-        let app::Conversation {
-            conversation_id,
-            title,
-            message_count,
-            active_run_id,
-            usage,
-            created_at,
-            updated_at,
-            ..
+impl From<Conversation> for ConversationBody {
+    fn from(stored: Conversation) -> Self {
+        let Conversation {
+            conversation_id, title, message_count, active_run_id, usage, created_at, updated_at, ..
         } = stored;
         Self { conversation_id, title, message_count, active_run_id, usage, created_at, updated_at }
     }
 }
 
 #[derive(Serialize, ToSchema)]
-struct Message {
+#[schema(as = Message)]
+struct MessageBody {
     index: i64,
     role: Role,
     content: Arc<str>,
@@ -74,7 +84,7 @@ struct Message {
     partial: bool,
 }
 
-impl From<StoredMessage> for Message {
+impl From<StoredMessage> for MessageBody {
     fn from(StoredMessage { index, role, content, created_at, run_id, partial, .. }: StoredMessage) -> Self {
         Self { index, role, content: content.text().clone(), created_at, run_id, partial }
     }
@@ -82,39 +92,33 @@ impl From<StoredMessage> for Message {
 
 /// List conversations, the most recently used first
 #[utoipa::path(get, path = "/api/conversations", tag = "conversations", params(Paging),
-    responses((status = 200, description = "A page of conversations", body = List<Conversation>)))]
+    responses((status = 200, description = "A page of conversations", body = List<ConversationBody>)))]
 async fn list_conversations(
     State(state): State<SharedState>,
     owner: Owner,
-    Query(paging): Query<Paging>,
-) -> Result<Json<List<Conversation>>, Problem> {
+    paging: Paging,
+) -> JsonResult<List<ConversationBody>> {
     let page = state.conversations.list(&owner, paging.cursor()?, paging.limit()?).await?;
     Ok(Json(List::of(page.items, page.next)))
 }
 
 /// Read a conversation
 #[utoipa::path(get, path = "/api/conversations/{id}", tag = "conversations", params(("id" = String, Path)),
-    responses((status = 200, description = "The conversation", body = Conversation)))]
-async fn read_conversation(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<String>,
-) -> Result<Json<Conversation>, Problem> {
-    Ok(Json(state.conversations.get(&owner, &id).await?.into()))
+    responses((status = 200, description = "The conversation", body = ConversationBody)))]
+async fn read_conversation(conversation: Conversation) -> Json<ConversationBody> {
+    Json(conversation.into())
 }
 
 /// List what the user and the assistant said, oldest first
 ///
 /// A page ends early once it holds 4 MiB of text.
 #[utoipa::path(get, path = "/api/conversations/{id}/messages", tag = "conversations", params(("id" = String, Path), Paging),
-    responses((status = 200, description = "A page of messages", body = List<Message>)))]
+    responses((status = 200, description = "A page of messages", body = List<MessageBody>)))]
 async fn list_messages(
     State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<String>,
-    Query(paging): Query<Paging>,
-) -> Result<Json<List<Message>>, Problem> {
-    let conversation = state.conversations.get(&owner, &id).await?;
+    conversation: Conversation,
+    paging: Paging,
+) -> JsonResult<List<MessageBody>> {
     let page = state.conversations.message_page(&conversation, first_index(&paging)?, paging.limit()?).await?;
     Ok(Json(List::of(page.items, page.next)))
 }
@@ -130,10 +134,9 @@ fn first_index(paging: &Paging) -> Result<i64, Problem> {
     responses((status = 204, description = "It is gone")))]
 async fn erase_conversation(
     State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<String>,
+    conversation: Conversation,
 ) -> Result<StatusCode, Problem> {
-    state.conversations.erase(&state.conversations.get(&owner, &id).await?).await?;
+    state.conversations.erase(&conversation).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -156,20 +159,21 @@ struct NewMessage {
 /// The conversation is made if it does not exist. While a run is going, the reply is 409.
 #[utoipa::path(post, path = "/api/conversations/{id}/messages", tag = "conversations", params(("id" = String, Path)),
     request_body = NewMessages,
-    responses((status = 200, description = "The conversation with the messages in it", body = Conversation)))]
+    responses((status = 200, description = "The conversation with the messages in it", body = ConversationBody)))]
 async fn append_messages(
     State(state): State<SharedState>,
     owner: Owner,
     Path(id): Path<String>,
     JsonBody(NewMessages { messages }): JsonBody<NewMessages>,
-) -> Result<Json<Conversation>, Problem> {
+) -> JsonResult<ConversationBody> {
     let messages =
         messages.into_iter().map(|NewMessage { role, content }| ChatMessage { role, content: content.into() });
     Ok(Json(state.conversations.append(&owner, &id, messages.collect()).await?.into()))
 }
 
 #[derive(Serialize, ToSchema)]
-struct Memory {
+#[schema(as = Memory)]
+struct MemoryBody {
     #[serde(flatten)]
     notes: Notes,
     /// Null before the first summary.
@@ -179,14 +183,10 @@ struct Memory {
 
 /// Read a conversation's summary, facts and open tasks
 #[utoipa::path(get, path = "/api/conversations/{id}/memory", tag = "conversations", params(("id" = String, Path)),
-    responses((status = 200, description = "The memory", body = Memory)))]
-async fn read_memory(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<String>,
-) -> Result<Json<Memory>, Problem> {
-    let memory = state.conversations.memory(&state.conversations.get(&owner, &id).await?).await?;
-    Ok(Json(Memory { notes: memory.notes, last_summarized_index: memory.covers.last_index() }))
+    responses((status = 200, description = "The memory", body = MemoryBody)))]
+async fn read_memory(State(state): State<SharedState>, conversation: Conversation) -> JsonResult<MemoryBody> {
+    let memory = state.conversations.memory(&conversation).await?;
+    Ok(Json(MemoryBody { notes: memory.notes, last_summarized_index: memory.covers.last_index() }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -203,9 +203,10 @@ struct Search {
 }
 
 #[derive(Serialize, ToSchema)]
-struct SearchResult {
+#[schema(as = SearchResult)]
+struct SearchResultBody {
     #[serde(flatten)]
-    message: Message,
+    message: MessageBody,
     /// The passages of its run's tool results that match, the best first.
     tool_results: Vec<ToolExcerpt>,
 }
@@ -217,8 +218,8 @@ struct ToolExcerpt {
     text: String,
 }
 
-impl From<app::SearchResult> for SearchResult {
-    fn from(found: app::SearchResult) -> Self {
+impl From<SearchResult> for SearchResultBody {
+    fn from(found: SearchResult) -> Self {
         let excerpts = found.tool_results.into_iter().map(|it| ToolExcerpt { call: it.call, text: it.text });
         Self { message: found.message.into(), tool_results: excerpts.collect() }
     }
@@ -228,14 +229,12 @@ impl From<app::SearchResult> for SearchResult {
 ///
 /// The results take more than one page only if they hold over 4 MiB of text.
 #[utoipa::path(get, path = "/api/conversations/{id}/search", tag = "conversations", params(("id" = String, Path), Search),
-    responses((status = 200, description = "The best hits with their neighbours, oldest first", body = List<SearchResult>)))]
+    responses((status = 200, description = "The best hits with their neighbours, oldest first", body = List<SearchResultBody>)))]
 async fn search_messages(
     State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<String>,
+    conversation: Conversation,
     Query(Search { q, limit, cursor }): Query<Search>,
-) -> Result<Json<List<SearchResult>>, Problem> {
-    let conversation = state.conversations.get(&owner, &id).await?;
+) -> JsonResult<List<SearchResultBody>> {
     let paging = Paging { limit, cursor };
     let page = state.conversations.search(&conversation, &q, paging.limit()?, first_index(&paging)?).await?;
     Ok(Json(List::of(page.items, page.next)))

@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     domain::{Mode, Origin, Owner, Reflection, RunRequest, headline, json::replace_lone_surrogates},
-    engine::{BadCursor, Cursor, Engine, Reader},
+    engine::{BadCursor, Cursor, Reader},
     http::{Problem, SharedState, extract},
 };
 
@@ -46,26 +46,41 @@ pub(super) struct RunFields {
     timezone: Option<String>,
 }
 
-/// A request to start a run.
+/// A request to start a run, with its fields as they came.
 pub(super) struct Start {
-    pub request: RunRequest,
-    idempotency_key: Option<String>,
+    state: SharedState,
+    owner: Owner,
+    fields: Map<String, Value>,
+    headers: HeaderMap,
+    model_only: bool,
+}
+
+impl FromRequest<SharedState> for Start {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &SharedState) -> Result<Self, Problem> {
+        let headers = request.headers().clone();
+        let owner = state.auth.identify(&headers).await?;
+        Ok(Self { state: state.clone(), owner, fields: read_fields(request).await?, headers, model_only: false })
+    }
 }
 
 impl Start {
-    pub fn model_only(mut self) -> Self {
-        self.request.model_only = true;
-        self
+    pub fn model_only(self) -> Self {
+        Self { model_only: true, ..self }
     }
 
-    pub async fn run(self, engine: &Engine, owner: &Owner) -> Result<Reader, Problem> {
-        Ok(match &self.idempotency_key {
-            Some(key) => engine.start_once(owner, self.request, key).await?,
-            None => engine.start(owner, self.request).await?,
-        })
+    /// With a cursor, a request to a stream route continues a run, and never starts one.
+    pub async fn run_or_resume(mut self) -> Result<Reader, Problem> {
+        let after = self.fields.shift_remove("after");
+        match cursor(&self.headers, after.as_ref().map(|after| after.as_str().unwrap_or_default()))? {
+            Some(cursor) => Ok(self.state.engine.read(&self.owner, cursor).await?),
+            None => self.run().await,
+        }
     }
 
-    fn new(fields: Map<String, Value>, headers: &HeaderMap) -> Result<Self, Problem> {
+    pub async fn run(self) -> Result<Reader, Problem> {
+        let Self { state, owner, fields, headers, model_only } = self;
         let fields: RunFields = extract::typed(fields.into_iter().map(as_typed).collect::<Result<_, _>>()?)?;
         let request = RunRequest {
             conversation_id: fields.conversation_id.map(Arc::from),
@@ -77,47 +92,18 @@ impl Start {
             max_steps: fields.max_steps,
             output_schema: fields.output_schema.map(Arc::new),
             timezone: fields.timezone,
+            model_only,
             origin: Origin::Api,
             ..RunRequest::new(fields.user_input)
         };
-        let idempotency_key = match headers.get("idempotency-key").map(|key| key.to_str()) {
-            Some(Ok(key)) if (1..=MAX_KEY_BYTES).contains(&key.len()) => Some(key.to_owned()),
-            Some(_) => {
-                return Err(Problem::invalid_field(format!(
-                    "Idempotency-Key must be 1 to {MAX_KEY_BYTES} ASCII characters."
-                )));
+        match headers.get("idempotency-key").map(|key| key.to_str().unwrap_or_default()) {
+            None => Ok(state.engine.start(&owner, request).await?),
+            Some(key) if (1..=MAX_KEY_BYTES).contains(&key.len()) => {
+                Ok(state.engine.start_once(&owner, request, key).await?)
             }
-            None => None,
-        };
-        Ok(Self { request, idempotency_key })
-    }
-}
-
-impl FromRequest<SharedState> for Start {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, _: &SharedState) -> Result<Self, Problem> {
-        let headers = request.headers().clone();
-        Self::new(read_fields(request).await?, &headers)
-    }
-}
-
-/// A request to a stream route. With a cursor it continues a run, and never starts one.
-pub(super) enum StartOrResume {
-    Start(Box<Start>),
-    Resume(Cursor),
-}
-
-impl FromRequest<SharedState> for StartOrResume {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, _: &SharedState) -> Result<Self, Problem> {
-        let headers = request.headers().clone();
-        let mut fields = read_fields(request).await?;
-        let after = fields.shift_remove("after");
-        match cursor(&headers, after.as_ref().map(|after| after.as_str().unwrap_or_default()))? {
-            Some(cursor) => Ok(Self::Resume(cursor)),
-            None => Ok(Self::Start(Box::new(Start::new(fields, &headers)?))),
+            Some(_) => {
+                Err(Problem::invalid_field(format!("Idempotency-Key must be 1 to {MAX_KEY_BYTES} ASCII characters.")))
+            }
         }
     }
 }

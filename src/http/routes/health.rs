@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::http::{Problem, SharedState};
+use crate::http::{JsonResult, SharedState};
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz))
@@ -28,7 +28,7 @@ async fn healthz() -> Json<Health> {
 /// Whether the database is reachable and the process is not draining
 #[utoipa::path(get, path = "/readyz", tag = "operations", security(()),
     responses((status = 200, description = "Ready", body = Health)))]
-async fn readyz(State(state): State<SharedState>) -> Result<Json<Health>, Problem> {
+async fn readyz(State(state): State<SharedState>) -> JsonResult<Health> {
     state.engine.check_ready().await?;
     Ok(OK)
 }

@@ -7,7 +7,6 @@ mod fields;
 mod health;
 pub(super) mod metrics;
 mod openapi;
-mod providers;
 mod runs;
 mod start;
 
@@ -22,7 +21,6 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
         .merge(runs::routes())
         .merge(conversations::routes())
         .merge(catalog::routes())
-        .merge(providers::routes())
         .merge(console::routes())
         .merge(protocols::routes())
         .merge(health::routes())

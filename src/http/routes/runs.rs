@@ -17,7 +17,7 @@ use crate::{
     domain::{Decision, Owner, Run, RunStatus, Update},
     engine::{BadCursor, Cursor},
     http::{
-        Problem, RunBody, SharedState,
+        JsonResult, Problem, RunBody, SharedState,
         extract::{JsonBody, Path, Query},
         page::Paging,
         sse,
@@ -63,7 +63,7 @@ async fn list_runs(
     State(state): State<SharedState>,
     owner: Owner,
     Query(query): Query<RunsQuery>,
-) -> Result<Json<RunList>, Problem> {
+) -> JsonResult<RunList> {
     let paging = Paging { limit: query.limit, cursor: query.cursor };
     let filter = RunFilter { conversation_id: query.conversation_id.as_deref(), status: query.status };
     let page = state.engine.runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
@@ -74,11 +74,7 @@ async fn list_runs(
 /// Read a run
 #[utoipa::path(get, path = "/api/runs/{id}", tag = "runs", params(("id" = Uuid, Path)),
     responses((status = 200, description = "The run", body = Run)))]
-async fn read_run(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<Uuid>,
-) -> Result<Json<RunBody>, Problem> {
+async fn read_run(State(state): State<SharedState>, owner: Owner, Path(id): Path<Uuid>) -> JsonResult<RunBody> {
     Ok(Json(state.present(state.engine.run(&owner, id).await?)))
 }
 
@@ -121,11 +117,7 @@ async fn run_events(
 /// Cancel a run
 #[utoipa::path(post, path = "/api/runs/{id}/cancel", tag = "runs", params(("id" = Uuid, Path)),
     responses((status = 200, description = "The run, unchanged if it had already ended", body = Run)))]
-async fn cancel_run(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<Uuid>,
-) -> Result<Json<RunBody>, Problem> {
+async fn cancel_run(State(state): State<SharedState>, owner: Owner, Path(id): Path<Uuid>) -> JsonResult<RunBody> {
     Ok(Json(state.present(state.engine.cancel(&owner, id).await?)))
 }
 
@@ -138,7 +130,7 @@ async fn decide_approval(
     owner: Owner,
     Path((id, call_id)): Path<(Uuid, String)>,
     JsonBody(decision): JsonBody<Decision>,
-) -> Result<Json<RunBody>, Problem> {
+) -> JsonResult<RunBody> {
     Ok(Json(state.present(state.engine.decide(&owner, id, &call_id, decision).await?)))
 }
 

@@ -8,9 +8,9 @@ use axum::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::fields::{RunFields, Start, StartOrResume};
+use super::fields::{RunFields, Start};
 use crate::{
-    domain::{Owner, Run, RunStatus, Update},
+    domain::{Run, RunStatus, Update},
     http::{Problem, SharedState, sse},
 };
 
@@ -26,15 +26,15 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
 /// Ask the model alone, without tools
 #[utoipa::path(method(get, post), path = "/api/llm/ask", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 200, description = "The finished run", body = Run)))]
-async fn ask(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
-    wait(&state, &owner, start.model_only()).await
+async fn ask(State(state): State<SharedState>, start: Start) -> Result<Response, Problem> {
+    wait(&state, start.model_only()).await
 }
 
 /// Ask the model alone, and stream the answer
 #[utoipa::path(method(get, post), path = "/api/llm/stream_llm", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 200, description = "The run's events", body = Update, content_type = "text/event-stream")))]
-async fn stream_llm(State(state): State<SharedState>, owner: Owner, asked: StartOrResume) -> Result<Response, Problem> {
-    stream(state, &owner, asked, Start::model_only).await
+async fn stream_llm(State(state): State<SharedState>, start: Start) -> Result<Response, Problem> {
+    Ok(sse::events(state, start.model_only().run_or_resume().await?))
 }
 
 /// Run the agent and wait for its answer
@@ -43,48 +43,31 @@ async fn stream_llm(State(state): State<SharedState>, owner: Owner, asked: Start
         (status = 200, description = "The finished run", body = Run),
         (status = 202, description = "The run is waiting for an approval", body = Run),
     ))]
-async fn call_agent(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
-    wait(&state, &owner, start).await
+async fn call_agent(State(state): State<SharedState>, start: Start) -> Result<Response, Problem> {
+    wait(&state, start).await
 }
 
 /// Run the agent and stream what it does
 #[utoipa::path(method(get, post), path = "/api/agent/stream_agent", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 200, description = "The run's events", body = Update, content_type = "text/event-stream")))]
-async fn stream_agent(
-    State(state): State<SharedState>,
-    owner: Owner,
-    asked: StartOrResume,
-) -> Result<Response, Problem> {
-    stream(state, &owner, asked, std::convert::identity).await
+async fn stream_agent(State(state): State<SharedState>, start: Start) -> Result<Response, Problem> {
+    Ok(sse::events(state, start.run_or_resume().await?))
 }
 
 /// Run the agent in the background
 #[utoipa::path(post, path = "/api/runs", tag = "start", params(RunFields), request_body = RunFields,
     responses((status = 202, description = "The run is stored", body = Run)))]
-async fn start_run(State(state): State<SharedState>, owner: Owner, start: Start) -> Result<Response, Problem> {
-    let run = start.run(&state.engine, &owner).await?.run();
+async fn start_run(State(state): State<SharedState>, start: Start) -> Result<Response, Problem> {
+    let run = start.run().await?.run();
     let location = [(header::LOCATION, format!("runs/{}", run.run_id))];
     Ok((StatusCode::ACCEPTED, location, Json(state.present(run))).into_response())
 }
 
-async fn wait(state: &SharedState, owner: &Owner, start: Start) -> Result<Response, Problem> {
-    let run = start.run(&state.engine, owner).await?.until_stopped().await?;
+async fn wait(state: &SharedState, start: Start) -> Result<Response, Problem> {
+    let run = start.run().await?.until_stopped().await?;
     if let Some(error) = run.error {
         return Err(Problem::failed_run(run.run_id, error));
     }
     let status = if run.status == RunStatus::AwaitingApproval { StatusCode::ACCEPTED } else { StatusCode::OK };
-    Ok((status, [(header::CACHE_CONTROL, "no-store")], Json(state.present(run))).into_response())
-}
-
-async fn stream(
-    state: SharedState,
-    owner: &Owner,
-    asked: StartOrResume,
-    adjust: fn(Start) -> Start,
-) -> Result<Response, Problem> {
-    let reader = match asked {
-        StartOrResume::Start(start) => adjust(*start).run(&state.engine, owner).await?,
-        StartOrResume::Resume(cursor) => state.engine.read(owner, cursor).await?,
-    };
-    Ok(sse::events(state, reader))
+    Ok((status, Json(state.present(run))).into_response())
 }

@@ -56,14 +56,8 @@ pub(super) struct Connections {
 impl Connections {
     pub fn new(state: SharedState, read_timeout: Duration) -> Arc<Self> {
         let (router, bodies) = (TowerToHyperService::new(router(state.clone())), BodyLimits::new(read_timeout));
-        Arc::new(Self {
-            state,
-            router,
-            read_timeout,
-            bodies,
-            closing: CancellationToken::new(),
-            open: TaskTracker::new(),
-        })
+        let (closing, open) = Default::default();
+        Arc::new(Self { state, router, read_timeout, bodies, closing, open })
     }
 
     pub async fn accept(self: &Arc<Self>, mut listener: TcpListener) -> Infallible {

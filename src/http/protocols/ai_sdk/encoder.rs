@@ -45,7 +45,7 @@ impl PartEncoder for UiMessageEncoder {
             }
             // No step is opened here: the client looks for answered approvals in the last one only.
             StreamPart::Call(call) => frames.json(&json!({
-                "type": "tool-input-available", "toolCallId": self.call_id(&call), "toolName": call.tool,
+                "type": "tool-input-available", "toolCallId": call_id(self.run, &call), "toolName": call.tool,
                 "input": call.arguments, "providerExecuted": true, "dynamic": true,
             })),
             StreamPart::Result(call) => frames.json(&self.result(&call)),
@@ -56,7 +56,7 @@ impl PartEncoder for UiMessageEncoder {
             }
             StreamPart::Paused(approvals) => {
                 for (approval, call) in approvals {
-                    let (id, call) = (approval.to_string(), self.call_id(&call));
+                    let (id, call) = (approval.to_string(), call_id(self.run, &call));
                     frames.json(&json!({"type": "tool-approval-request", "approvalId": id, "toolCallId": call}));
                 }
                 return self.end(json!({"type": "finish", "finishReason": "tool-calls"}), frames);
@@ -68,8 +68,8 @@ impl PartEncoder for UiMessageEncoder {
                     Some(_) => "length",
                 };
                 let metadata = json!({"stopReason": run.stop_reason, "usage": run.usage});
-                return self
-                    .end(json!({"type": "finish", "finishReason": reason, "messageMetadata": metadata}), frames);
+                let finish = json!({"type": "finish", "finishReason": reason, "messageMetadata": metadata});
+                return self.end(finish, frames);
             }
             StreamPart::Cancelled => {
                 return self.end(json!({"type": "abort", "reason": "The run was cancelled."}), frames);
@@ -91,13 +91,9 @@ impl UiMessageEncoder {
         format!("text-{}", self.texts)
     }
 
-    fn call_id(&self, call: &ToolCall) -> String {
-        call_id(self.run, call)
-    }
-
     /// Version 5 finds the call only if its result repeats `dynamic`.
     fn result(&self, call: &ToolCall) -> Value {
-        let (id, output) = (self.call_id(call), call.output.as_deref().unwrap_or_default());
+        let (id, output) = (call_id(self.run, call), call.output.as_deref().unwrap_or_default());
         match call.status {
             CallStatus::Ok => {
                 json!({"type": "tool-output-available", "toolCallId": id, "output": output, "dynamic": true})

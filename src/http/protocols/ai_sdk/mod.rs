@@ -14,14 +14,14 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    PartTranslator,
+    PartReader,
     append_only::{AppendOnly, Buffering},
     approval,
     messages::{ClientMessages, check_thread},
 };
 use crate::{
     domain::{Decision, Origin, Owner, RunRequest},
-    engine::{Cursor, Reader},
+    engine::Cursor,
     http::{
         Problem, SharedState,
         extract::{JsonBody, Path},
@@ -109,15 +109,14 @@ async fn ai_sdk_chat(
     id.iter().try_for_each(|id| check_thread("id", id))?;
     let decisions = messages.last().map(AiSdkMessage::decisions).unwrap_or_default();
     if !decisions.is_empty() {
-        let (reader, translator) = approval::answer(&state.engine, &owner, &id.unwrap_or_default(), decisions).await?;
-        return Ok(stream(&state, &owner, version, reader, translator));
+        let parts = approval::answer(&state.engine, &owner, &id.unwrap_or_default(), decisions).await?;
+        return Ok(stream(&state, &owner, version, parts));
     }
     let request = ClientMessages::read(messages.iter().map(|message| (&*message.role, message.content())))
         .into_request(Origin::AiSdk)?;
     let request =
         RunRequest { conversation_id: id.map(Into::into), agent, unattended: !version.has_approvals(), ..request };
-    let reader = state.engine.start(&owner, request).await?;
-    Ok(from_the_start(&state, &owner, version, reader))
+    Ok(stream(&state, &owner, version, PartReader::new(state.engine.start(&owner, request).await?)))
 }
 
 /// Replay the message that a chat is writing, and follow it
@@ -134,32 +133,21 @@ async fn ai_sdk_resume(
     Path(id): Path<String>,
 ) -> Result<Response, Problem> {
     check_thread("id", &id)?;
-    Ok(match state.conversations.find(&owner, &id).await?.and_then(|chat| chat.active_run_id) {
-        Some(run) => from_the_start(&state, &owner, version, state.engine.read(&owner, Cursor::start_of(run)).await?),
-        None => StatusCode::NO_CONTENT.into_response(),
-    })
+    let Some(run) = state.conversations.find(&owner, &id).await?.and_then(|chat| chat.active_run_id) else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+    Ok(stream(&state, &owner, version, PartReader::new(state.engine.read(&owner, Cursor::start_of(run)).await?)))
 }
 
-fn from_the_start(state: &SharedState, owner: &Owner, version: SdkVersion, reader: Reader) -> Response {
-    let translator = PartTranslator::new(&reader.run());
-    stream(state, owner, version, reader, translator)
-}
-
-fn stream(
-    state: &SharedState,
-    owner: &Owner,
-    version: SdkVersion,
-    reader: Reader,
-    translator: PartTranslator,
-) -> Response {
-    let run = reader.run();
+fn stream(state: &SharedState, owner: &Owner, version: SdkVersion, parts: PartReader) -> Response {
+    let run = parts.reader.run();
     let encoder = UiMessageEncoder::new(run.run_id, version.has_approvals());
     let stream = if version.has_reset_step() {
-        super::stream(state, reader, translator, encoder)
+        super::stream(state, parts, encoder)
     } else {
         let reflection = state.engine.snapshot().agent(owner, Some(&run.agent)).map(|agent| agent.reflection);
         let buffering = reflection.map_or(Buffering::Nothing, |reflection| Buffering::for_reviews(reflection, &run));
-        super::stream(state, reader, translator, AppendOnly::new(encoder, run.run_id, buffering))
+        super::stream(state, parts, AppendOnly::new(encoder, run.run_id, buffering))
     };
     ([("x-vercel-ai-ui-message-stream", "v1")], stream).into_response()
 }

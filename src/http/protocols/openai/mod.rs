@@ -7,6 +7,8 @@ mod error;
 mod reply;
 mod request;
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::State,
@@ -23,15 +25,15 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    PartTranslator, RUN_ID_HEADER, StreamPart,
+    PartReader, RUN_ID_HEADER, StreamPart,
     append_only::{AppendOnly, Buffering},
 };
 use crate::{
     config::AgentSettings,
     domain::Owner,
-    engine::{EngineError, Reader},
+    engine::EngineError,
     http::{
-        Problem, SharedState,
+        JsonResult, Problem, SharedState,
         extract::{JsonBody, Path},
     },
 };
@@ -58,37 +60,33 @@ async fn chat_completions(
     let request = asked.to_run(agent, &headers)?;
     let has_schema = request.output_schema.is_some();
     let (reader, mut guard) = attempt::start(&state.engine, &owner, request, &headers).await?;
-    let run = reader.run();
-    let (header, translator) = (CompletionHeader::new(&run, agent), PartTranslator::new(&run));
+    let (run, parts) = (reader.run(), PartReader::new(reader));
+    let header = CompletionHeader::new(&run);
     if asked.stream == Some(true) {
         let buffering =
             if has_schema { Buffering::AllButOutput } else { Buffering::for_reviews(agent.reflection, &run) };
         let encoder = AppendOnly::new(ChunkEncoder::new(header, asked.wants_usage(), guard), run.run_id, buffering);
-        return Ok(super::stream(&state, reader, translator, encoder));
+        return Ok(super::stream(&state, parts, encoder));
     }
-    reader.until_stopped().await?;
+    parts.reader.until_stopped().await?;
     guard.disarm();
-    let completion = complete(reader, translator, header).await?;
+    let completion = complete(parts, header).await?;
     Ok(([(RUN_ID_HEADER, run.run_id.to_string())], Json(completion)).into_response())
 }
 
 /// For a run that has ended, so that one read gives all of it.
-async fn complete(
-    mut reader: Reader,
-    mut translator: PartTranslator,
-    header: CompletionHeader,
-) -> Result<ChatCompletion, Problem> {
+async fn complete(mut parts: PartReader, header: CompletionHeader) -> Result<ChatCompletion, Problem> {
     let mut writer = reply::ReasoningWriter::default();
     let mut reasoning = String::new();
-    for part in translator.translate(reader.next().await.unwrap_or_default()) {
+    for part in parts.next().await {
         match part {
             StreamPart::Completed(run) => return Ok(ChatCompletion::new(header, &run, reasoning)),
-            StreamPart::Cancelled => return Err(cancelled(reader.run_id())),
+            StreamPart::Cancelled => return Err(cancelled(header.run)),
             StreamPart::Failed(problem) => return Err(problem),
             other => reasoning.extend(writer.describe(&other)),
         }
     }
-    Err(EngineError::Detached(reader.run_id()).into())
+    Err(EngineError::Detached(header.run).into())
 }
 
 #[derive(Serialize, ToSchema)]
@@ -130,19 +128,11 @@ async fn list_models(State(state): State<SharedState>, owner: Owner) -> Json<Mod
         (status = 200, description = "The model", body = ModelBody),
         (status = "default", description = "What went wrong", body = OpenAiError),
     ))]
-async fn read_model(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Path(id): Path<String>,
-) -> Result<Json<ModelBody>, Problem> {
+async fn read_model(State(state): State<SharedState>, owner: Owner, Path(id): Path<String>) -> JsonResult<ModelBody> {
     find_agent(&state, &owner, Some(&id)).map(|agent| Json(ModelBody::of(&agent)))
 }
 
-fn find_agent(
-    state: &SharedState,
-    owner: &Owner,
-    model: Option<&str>,
-) -> Result<std::sync::Arc<AgentSettings>, Problem> {
+fn find_agent(state: &SharedState, owner: &Owner, model: Option<&str>) -> Result<Arc<AgentSettings>, Problem> {
     let snapshot = state.engine.snapshot();
     snapshot.agent(owner, model).cloned().ok_or_else(|| {
         let names: Vec<_> = snapshot.agents_of(owner).map(|agent| &*agent.name).collect();

@@ -5,7 +5,6 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::{
-    config::AgentSettings,
     domain::{CallStatus, Run, RunId, StopReason, Usage, headline},
     http::protocols::{StreamPart, part::final_text},
 };
@@ -24,12 +23,12 @@ pub(super) struct CompletionHeader {
 }
 
 impl CompletionHeader {
-    pub fn new(run: &Run, agent: &AgentSettings) -> Self {
+    pub fn new(Run { run_id, created_at, agent, .. }: &Run) -> Self {
         Self {
-            run: run.run_id,
-            id: format!("chatcmpl-{}", run.run_id),
-            created: run.created_at.as_second(),
-            model: agent.name.clone(),
+            run: *run_id,
+            id: format!("chatcmpl-{run_id}"),
+            created: created_at.as_second(),
+            model: agent.to_string(),
         }
     }
 }

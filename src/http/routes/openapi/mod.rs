@@ -41,7 +41,7 @@ pub fn document() -> OpenApi {
     components.add_security_scheme("bearer", SecurityScheme::Http(bearer.build()));
     document.security = Some(vec![SecurityRequirement::new("bearer", [""; 0])]);
     for item in document.paths.paths.values_mut() {
-        if let (Some(get), Some(post)) = (&mut item.get, &post_id(&item.post))
+        if let (Some(get), Some(Operation { operation_id: Some(post), .. })) = (&mut item.get, &item.post)
             && get.operation_id.as_ref() == Some(post)
         {
             // One handler serves both methods, and a GET has no body.
@@ -50,10 +50,6 @@ pub fn document() -> OpenApi {
         [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten().for_each(complete);
     }
     document
-}
-
-fn post_id(post: &Option<Operation>) -> Option<String> {
-    post.as_ref()?.operation_id.clone()
 }
 
 fn complete(operation: &mut Operation) {

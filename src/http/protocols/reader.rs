@@ -1,4 +1,4 @@
-//! Translates a run's updates into the parts of one chat message.
+//! Reads a run as the parts of one chat message.
 //!
 //! It keeps what every protocol would otherwise keep for itself: whether text is open, the plan as it stands, and
 //! which approvals are awaited.
@@ -7,19 +7,21 @@ use std::{collections::HashSet, mem, sync::Arc};
 
 use super::part::{ApprovalId, StreamPart};
 use crate::{
-    domain::{
-        CallStatus, Plan, ResetReason, Run, RunId, RunStatus, Step, StepId, StepStatus, ToolCall, Update, shorten,
-    },
-    engine::Cursor,
+    domain::{CallStatus, Plan, ResetReason, Run, RunStatus, Step, StepId, StepStatus, ToolCall, Update, shorten},
+    engine::{EngineError, Reader},
     http::Problem,
 };
 
 /// The whole plan is sent again with each change.
 const MAX_RESULT_BYTES: usize = 500;
 
+pub(super) struct PartReader {
+    pub reader: Reader,
+    state: Translation,
+}
+
 #[derive(Default)]
-pub(super) struct PartTranslator {
-    run: RunId,
+struct Translation {
     parts: Vec<StreamPart>,
     started: bool,
     writing: bool,
@@ -33,37 +35,48 @@ pub(super) struct PartTranslator {
     sent_pauses: usize,
 }
 
-impl PartTranslator {
-    /// For a reader at the start of `run`, however far the run has got.
-    pub fn new(run: &Run) -> Self {
-        let decided = run.tool_calls.iter().filter(|call| call.status != CallStatus::AwaitingApproval);
-        Self { run: run.run_id, decided: decided.map(|call| call.call_id.clone()).collect(), ..Self::default() }
+impl PartReader {
+    /// `reader` is at the start of its run, however far the run has got.
+    pub fn new(reader: Reader) -> Self {
+        let decided = reader.run().tool_calls.into_iter().filter(|call| call.status != CallStatus::AwaitingApproval);
+        Self {
+            reader,
+            state: Translation { decided: decided.map(|call| call.call_id).collect(), ..Default::default() },
+        }
     }
 
     /// Gives only what follows `pause`, at which the client has decided these calls.
     pub fn after(mut self, pause: usize, decided: impl Iterator<Item = Arc<str>>) -> Self {
-        self.decided.extend(decided);
-        Self { sent_pauses: pause, ..self }
+        self.state.decided.extend(decided);
+        self.state.sent_pauses = pause;
+        self
     }
 
-    pub fn translate(&mut self, updates: Vec<(Cursor, Update)>) -> Vec<StreamPart> {
+    /// All that has happened since the last call.
+    pub async fn next(&mut self) -> Vec<StreamPart> {
+        let (run, state) = (self.reader.run_id(), &mut self.state);
+        // Every stock client takes a stream that merely closes for a success.
+        let Some(updates) = self.reader.next().await else {
+            return vec![StreamPart::Failed(EngineError::Detached(run).into())];
+        };
         // A reader that joins late gets the draft after all the events.
         let is_event = |(_, update): &&(_, _)| !matches!(update, Update::Token { .. } | Update::AnswerReset { .. });
         let parked = matches!(updates.iter().rfind(is_event), Some((_, Update::RunParked)));
-        updates.into_iter().for_each(|(_, update)| self.apply(update));
-        if parked && !self.awaited.iter().any(|call| self.decided.contains(&call.call_id)) {
-            self.retract();
-            let approval =
-                |call: &ToolCall| ApprovalId { run: self.run, pause: self.pauses, call_id: call.call_id.clone() };
-            self.parts
-                .push(StreamPart::Paused(self.awaited.iter().map(|call| (approval(call), call.clone())).collect()));
+        updates.into_iter().for_each(|(_, update)| state.apply(update));
+        if parked && !state.awaited.iter().any(|call| state.decided.contains(&call.call_id)) {
+            state.retract();
+            let approval = |call: &ToolCall| ApprovalId { run, pause: state.pauses, call_id: call.call_id.clone() };
+            let approvals = state.awaited.iter().map(|call| (approval(call), call.clone())).collect();
+            state.parts.push(StreamPart::Paused(approvals));
         }
-        if !mem::replace(&mut self.started, true) {
-            self.parts.insert(0, StreamPart::Start);
+        if !mem::replace(&mut state.started, true) {
+            state.parts.insert(0, StreamPart::Start);
         }
-        mem::take(&mut self.parts)
+        mem::take(&mut state.parts)
     }
+}
 
+impl Translation {
     fn apply(&mut self, update: Update) {
         match update {
             Update::RunStarted { .. } | Update::ApprovalDecided { .. } | Update::Reflection { step_id: None, .. } => {}
@@ -125,9 +138,8 @@ impl PartTranslator {
             return;
         }
         let start = self.parts.iter().rposition(|part| matches!(part, StreamPart::TextStart));
-        self.parts
-            .extract_if(start.unwrap_or(0).., |part| matches!(part, StreamPart::TextStart | StreamPart::Text(_)))
-            .count();
+        let is_text = |part: &mut _| matches!(part, StreamPart::TextStart | StreamPart::Text(_));
+        self.parts.extract_if(start.unwrap_or(0).., is_text).count();
         self.parts.extend(start.is_none().then_some(StreamPart::Retract));
     }
 
@@ -152,11 +164,8 @@ impl PartTranslator {
     /// Once for each batch of updates, however many steps it changes.
     fn send_plan(&mut self) {
         let (number, Some(plan)) = (self.plans, self.plan.clone()) else { return };
-        match self
-            .parts
-            .iter_mut()
-            .rfind(|part| matches!(part, StreamPart::Plan { number: sent, .. } if *sent == number))
-        {
+        let is_same = |part: &&mut _| matches!(part, StreamPart::Plan { number: sent, .. } if *sent == number);
+        match self.parts.iter_mut().rfind(is_same) {
             Some(sent) => *sent = StreamPart::Plan { number, plan },
             None => self.parts.push(StreamPart::Plan { number, plan }),
         }
