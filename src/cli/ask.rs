@@ -35,17 +35,11 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "-" => std::io::read_to_string(std::io::stdin()).context("standard input is not UTF-8 text")?,
         _ => args.text,
     };
-    let conversation_id = args.conversation.map(Into::into);
-    let request = RunRequest {
-        conversation_id,
-        agent: args.agent,
-        unattended: true,
-        origin: Origin::Cli,
-        ..RunRequest::new(text)
-    };
+    let request =
+        RunRequest { conversation_id: args.conversation.map(Into::into), agent: args.agent, ..RunRequest::new(text) };
     let mut stop = Stop::for_command()?;
     let engine = own_app(&mut stop).await?.engine;
-    let run = stop.or(finish(&engine, request)).await.unwrap_or_else(|| bail!("the run was cancelled"));
+    let run = stop.or(run_unattended(&engine, request)).await.unwrap_or_else(|| bail!("the run was cancelled"));
     let reported = run.and_then(|run| report(run, args.json));
     engine.shutdown().await;
     reported
@@ -64,6 +58,8 @@ fn report(run: Run, as_json: bool) -> anyhow::Result<ExitCode> {
     }
 }
 
-async fn finish(engine: &Engine, request: RunRequest) -> anyhow::Result<Run> {
+/// Runs a command's request to its end. Nobody is there to approve a call.
+pub(super) async fn run_unattended(engine: &Engine, request: RunRequest) -> anyhow::Result<Run> {
+    let request = RunRequest { unattended: true, origin: Origin::Cli, ..request };
     Ok(engine.start(&Owner::Local, request).await?.until_stopped().await?)
 }

@@ -61,8 +61,7 @@ pub fn main() -> ExitCode {
     let command = Cli::parse().command.unwrap_or(Command::Chat(chat::Args::default()));
     // SAFETY: this is the start of the program, and the runtime has not made its threads yet.
     unsafe { telemetry::adopt_settings() };
-    let runtime = runtime().map_err(anyhow::Error::from);
-    let outcome = runtime.and_then(|runtime| {
+    let outcome = runtime().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
         // A read of standard input that nobody will answer must not keep the process alive.
         runtime.shutdown_background();

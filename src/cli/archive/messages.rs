@@ -39,7 +39,7 @@ struct FileMessage {
 }
 
 /// A message, and its place in the file's list.
-type Placed = (usize, ImportedMessage);
+pub(super) type Placed = (usize, ImportedMessage);
 
 #[derive(Default)]
 pub(super) struct MessageConverter {
@@ -117,9 +117,8 @@ impl MessageConverter {
                 let created_at = Timestamp::deserialize(&message.created_at).ok();
                 let (partial, findings) = (message.partial.unwrap_or_default(), std::mem::take(&mut self.findings));
                 self.findings_bytes = 0;
-                Ok(self
-                    .last
-                    .replace((place, ImportedMessage { role, content: text.into(), created_at, partial, findings })))
+                let message = ImportedMessage { role, content: text.into(), created_at, partial, findings };
+                Ok(self.last.replace((place, message)))
             }
         }
     }

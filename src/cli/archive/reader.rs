@@ -13,7 +13,7 @@ use serde_json::{error::Category, value::RawValue};
 
 use super::{
     format::{FileHeader, MemoryFile, parse, typed},
-    messages::MessageConverter,
+    messages::{MessageConverter, Placed},
     text_file::{Metered, TextFile},
 };
 use crate::app::ImportedMessage;
@@ -75,6 +75,12 @@ impl FileVisitor<'_> {
         })
     }
 
+    fn pass_on<E: de::Error>(&mut self, converted: anyhow::Result<Option<Placed>>) -> Result<(), E> {
+        let Some((place, message)) = self.check(converted)? else { return Ok(()) };
+        let received = (self.receive)(place, message);
+        self.check(received)
+    }
+
     fn field<T: de::DeserializeOwned, E: de::Error>(&mut self, name: &str, json: &RawValue) -> Result<T, E> {
         self.check(parse(json.get()).context(name.to_owned()).and_then(|json| typed(name, json)))
     }
@@ -91,17 +97,11 @@ impl<'de> Visitor<'de> for &mut FileVisitor<'_> {
         let (mut converter, mut length) = (MessageConverter::default(), 0);
         while let Some(json) = list.next_element::<Box<RawValue>>()? {
             self.allowance.set(MAX_VALUE_MIB << 20);
-            let converted = converter.add(length, json.get());
-            if let Some((place, message)) = self.check(converted)? {
-                let received = (self.receive)(place, message);
-                self.check(received)?;
-            }
+            self.pass_on(converter.add(length, json.get()))?;
             length += 1;
         }
         self.length = Some(length);
-        let last = converter.finish();
-        let received = last.and_then(|last| last.map_or(Ok(()), |(place, message)| (self.receive)(place, message)));
-        self.check(received)
+        self.pass_on(converter.finish())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {

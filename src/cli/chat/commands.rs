@@ -49,11 +49,10 @@ impl Chat<'_> {
     pub(super) async fn show_messages(&mut self, conversation: &Conversation, count: i64) -> anyhow::Result<()> {
         for message in self.last_messages(conversation, count).await? {
             let asked = |line| style(format!("{PROMPT}{line}")).bold().to_string();
+            let text = message.content.text();
             match message.role {
-                Role::User => self.screen.print(printable(message.content.text()).lines().map(asked))?,
-                Role::Assistant => {
-                    self.screen.print([prose(&self.screen, message.content.text()), vec![String::new()]].concat())?
-                }
+                Role::User => self.screen.print(printable(text).lines().map(asked))?,
+                Role::Assistant => self.screen.print([prose(&self.screen, text), vec![String::new()]].concat())?,
             }
         }
         Ok(())
@@ -70,10 +69,8 @@ impl Chat<'_> {
             ("Open tasks", list(&notes.open_tasks)),
         ];
         let sections = sections.iter().filter(|(_, text)| !text.is_empty());
-        prose(
-            &self.screen,
-            &sections.map(|(title, text)| format!("# {title}\n{}\n\n", text.trim())).collect::<String>(),
-        )
+        let text: String = sections.map(|(title, text)| format!("# {title}\n{}\n\n", text.trim())).collect();
+        prose(&self.screen, &text)
     }
 
     fn tools(&self) -> Vec<String> {

@@ -84,10 +84,8 @@ impl<'a> Chat<'a> {
             let current = chat.stored().await?;
             for conversation in recent.iter().rev().chain(&current) {
                 let messages = chat.last_messages(conversation, 20).await?;
-                messages
-                    .iter()
-                    .filter(|it| it.role == Role::User)
-                    .for_each(|it| chat.input.remember(it.content.text()));
+                let asked = messages.iter().filter(|it| it.role == Role::User);
+                asked.for_each(|it| chat.input.remember(it.content.text()));
             }
             chat.greet(current).await?;
         }

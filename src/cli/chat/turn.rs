@@ -68,16 +68,16 @@ async fn settle_approval(engine: &Engine, input: &mut Input, view: &mut View<'_>
         return Ok(());
     };
     view.ask_approval(&call)?;
-    let decision = match input.answer("Allow? [y/N, or say why not] ").await? {
+    let (approve, reason) = match input.answer("Allow? [y/N, or say why not] ").await? {
         Line::Text(line) => match line.to_lowercase().as_str() {
-            "y" | "yes" => Decision { approve: true, reason: None },
-            "" | "n" | "no" => Decision { approve: false, reason: None },
-            _ => Decision { approve: false, reason: input.put_back(line) },
+            "y" | "yes" => (true, None),
+            "" | "n" | "no" => (false, None),
+            _ => (false, input.put_back(line)),
         },
-        Line::End => Decision { approve: false, reason: None },
+        Line::End => (false, None),
         Line::Interrupted => return Ok(engine.cancel(OWNER, run).await.map(drop)?),
     };
-    match engine.decide(OWNER, run, &call.call_id, decision).await {
+    match engine.decide(OWNER, run, &call.call_id, Decision { approve, reason }).await {
         Err(EngineError::AlreadyDecided) => Ok(view.warn("That call had already been decided elsewhere.")?),
         decided => Ok(decided.map(drop)?),
     }

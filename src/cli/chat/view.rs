@@ -2,7 +2,7 @@
 
 use std::{io, mem, time::Instant};
 
-use console::{StyledObject, style, truncate_str};
+use console::{style, truncate_str};
 use serde_json::Value;
 
 use super::{markdown, screen::Screen};
@@ -120,11 +120,8 @@ impl<'a> View<'a> {
     fn work(&self, chosen: impl Fn(&Step) -> bool) -> Vec<String> {
         let calls = &self.run.tool_calls[..self.calls];
         let Some(checklist) = &self.checklist else {
-            return calls
-                .iter()
-                .filter(|call| call.output.is_none())
-                .map(|call| fit(self.screen, &call_line(call)))
-                .collect();
+            let unfinished = calls.iter().filter(|call| call.output.is_none());
+            return unfinished.map(|call| fit(self.screen, &call_line(call))).collect();
         };
         let plan = &self.run.plans[self.plans - 1];
         let mut lines = vec![format!("{} {}", style("Plan:").bold(), one_line(&plan.goal))];
@@ -165,8 +162,8 @@ fn step_line(step: &Step) -> String {
     let mark = match step.status {
         StepStatus::Pending => style('○').dim(),
         StepStatus::Running => style('●').cyan(),
-        StepStatus::Completed => passed(),
-        StepStatus::Failed => failed(),
+        StepStatus::Completed => style('✓').green(),
+        StepStatus::Failed => style('✗').red(),
         StepStatus::Skipped => style('–').dim(),
     };
     let attempt = if step.attempts > 1 { format!(" (attempt {})", step.attempts) } else { String::new() };
@@ -179,17 +176,9 @@ fn call_line(call: &ToolCall) -> String {
     let output = call.output.as_deref().unwrap_or_default();
     let (mark, outcome) = match call.status {
         CallStatus::Pending | CallStatus::AwaitingApproval => (style('·').cyan(), String::new()),
-        CallStatus::Ok => (passed(), format!(" → {}", one_line(output))),
-        CallStatus::Denied => (failed(), " → denied".into()),
-        _ => (failed(), format!(" → {}", one_line(output))),
+        CallStatus::Ok => (style('✓').green(), format!(" → {}", one_line(output))),
+        CallStatus::Denied => (style('✗').red(), " → denied".into()),
+        _ => (style('✗').red(), format!(" → {}", one_line(output))),
     };
     format!("{mark} {}", style(format!("{}({}){outcome}", one_line(&call.tool), inert(&arguments))).dim())
-}
-
-fn passed() -> StyledObject<char> {
-    style('✓').green()
-}
-
-fn failed() -> StyledObject<char> {
-    style('✗').red()
 }

@@ -14,9 +14,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tasks::EvalTask;
 
-use super::{own_app, print_line, signals::Stop, terminal::inert};
+use super::{ask::run_unattended, own_app, print_line, signals::Stop, terminal::inert};
 use crate::{
-    domain::{Origin, Owner, Run, RunRequest, Usage, headline},
+    domain::{Run, RunRequest, Usage, headline},
     engine::Engine,
 };
 
@@ -78,14 +78,8 @@ async fn score_all(engine: &Engine, tasks: Vec<EvalTask>, args: &Args, bar: &Pro
     let mut report = Report::default();
     for EvalTask { id, question, expect } in tasks {
         bar.set_message(inert(&headline(&id, 40)));
-        let request = RunRequest {
-            agent: args.agent.clone(),
-            unattended: true,
-            origin: Origin::Cli,
-            ..RunRequest::new(question)
-        };
         let started = Instant::now();
-        let run = engine.start(&Owner::Local, request).await?.until_stopped().await?;
+        let run = run_unattended(engine, RunRequest { agent: args.agent.clone(), ..RunRequest::new(question) }).await?;
         let seconds = started.elapsed().as_secs_f64();
         let missing = expected::missing(expect, run.answer.as_deref().unwrap_or_default());
         let scored = Scored { id, correct: missing.is_empty(), missing, seconds, run };

@@ -32,11 +32,7 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<EvalTask>> {
     };
     let written = written.context("each line must be one JSON object with `id`, `question` and `expect`")?;
     ensure!(!written.is_empty(), "there are no tasks in it");
-    written
-        .into_iter()
-        .zip(1..)
-        .map(|(task, position)| check(task, position).context(format!("task {position}")))
-        .collect()
+    written.into_iter().zip(1..).map(|(task, at)| check(task, at).context(format!("task {at}"))).collect()
 }
 
 fn check(Written { id, question, expect }: Written, position: usize) -> anyhow::Result<EvalTask> {
