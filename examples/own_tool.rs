@@ -35,6 +35,7 @@ impl Tool for Stock {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
+    errand::convert::init();
     let question = std::env::args().nth(1).unwrap_or_else(|| "How many A-17 are in stock?".into());
     let tools = Registry::default();
     tools.add(Stock(HashMap::from([("A-17", 42), ("B-3", 0)])))?;

@@ -1,8 +1,8 @@
 //! Errand: a self-hosted agent service.
 //!
 //! A run is an append-only list of events. Each module depends only on those after it in this list: [`cli`],
-//! [`http`], [`app`], [`engine`], [`agent`], [`tools`], [`memory`], [`llm`], [`store`], [`schema`], [`net`], [`config`],
-//! [`domain`].
+//! [`http`], [`app`], [`engine`], [`agent`], [`tools`], [`memory`], [`llm`], [`store`], [`convert`], [`schema`],
+//! [`net`], [`config`], [`domain`].
 //!
 //! To run the agent from another program, with tools of your own, start at [`Engine::open`] and [`tools::Tool`].
 
@@ -10,6 +10,7 @@ pub mod agent;
 pub mod app;
 pub mod cli;
 pub mod config;
+pub mod convert;
 pub mod domain;
 pub mod engine;
 pub mod http;

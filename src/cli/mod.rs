@@ -58,6 +58,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::convert::init();
     let command = Cli::parse().command.unwrap_or(Command::Chat(chat::Args::default()));
     // SAFETY: this is the start of the program, and the runtime has not made its threads yet.
     unsafe { telemetry::adopt_settings() };

@@ -1,71 +1,18 @@
 //! What a model is shown of the bytes that a service sends: their text, or else what they are.
 
-use encoding_rs::{Encoding, UTF_8};
-use mime::Mime;
-
 use super::Output;
-use crate::domain::{Artifact, headline};
+use crate::{convert::Media, domain::Artifact};
 
 /// Not SVG, which can hold scripts.
 const PICTURE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-pub struct Media {
-    /// In lower case and without parameters; empty if none was declared.
-    pub media_type: String,
-    pub charset: Option<&'static Encoding>,
-    pub bytes: Vec<u8>,
-    /// Whether `bytes` are only the start of what was sent.
-    pub cut: bool,
-    /// Whether `bytes` are still in a content encoding that the client does not know.
-    pub encoded: bool,
-}
-
-impl Media {
-    pub fn new(content_type: &str, bytes: Vec<u8>) -> Self {
-        // The type is read without its parameters, so that a malformed one costs only itself.
-        let declared = content_type.split([';', ',']).next().and_then(|essence| essence.trim().parse::<Mime>().ok());
-        let media_type = declared.map(|declared| declared.essence_str().to_owned()).unwrap_or_default();
-        Self { media_type, charset: charset_of(content_type), bytes, cut: false, encoded: false }
-    }
-
-    /// By the declared charset, or else as UTF-8. `None` if the bytes are not text, whatever their type says.
-    pub fn text(&self) -> Option<String> {
-        let kind = &*self.media_type;
-        let says_text = kind.is_empty() || kind.starts_with("text/") || kind.ends_with("json") || kind.ends_with("xml");
-        let says_binary = ["image/", "audio/", "video/", "application/pdf"].iter().any(|it| kind.starts_with(it));
-        if self.encoded || (says_binary && !says_text) {
-            return None;
-        }
-        let (text, _, had_errors) = self.charset.unwrap_or(UTF_8).decode(&self.bytes);
-        // Cutting may have split the last character.
-        let malformed = had_errors && (!self.cut || text.chars().rev().skip(1).any(|c| c == '\u{fffd}'));
-        // What is declared as text may have one of these flaws and still be read.
-        let flaws = u8::from(malformed) + u8::from(text.contains('\0'));
-        let is_binary = flaws > u8::from(says_text) || text.starts_with("%PDF-");
-        (!is_binary).then(|| text.into_owned())
-    }
-
-    /// Such as `application/pdf, 5120 bytes`.
-    pub fn describe(&self) -> String {
-        let kind = if self.media_type.is_empty() { "data of no type".into() } else { headline(&self.media_type, 80) };
-        let kind = if self.encoded { kind + " in an unknown Content-Encoding" } else { kind };
-        format!("{kind}, {}{} bytes", if self.cut { "more than " } else { "" }, self.bytes.len())
-    }
-
-    /// Text as it is, a picture as an artifact, and anything else by type and size.
-    pub fn into_output(self) -> Output {
-        if PICTURE_TYPES.contains(&&*self.media_type) && !self.cut && !self.encoded && !self.bytes.is_empty() {
-            let artifacts = vec![Artifact { media_type: self.media_type, bytes: self.bytes }];
+/// Text as it is, a picture as an artifact, and anything else by type and size.
+impl From<Media> for Output {
+    fn from(media: Media) -> Self {
+        if PICTURE_TYPES.contains(&&*media.media_type) && !media.cut && !media.encoded && !media.bytes.is_empty() {
+            let artifacts = vec![Artifact { media_type: media.media_type, bytes: media.bytes }];
             return Output { artifacts, .."[a picture is attached for the user]".to_owned().into() };
         }
-        self.text().unwrap_or_else(|| format!("[{}: not text, so it can't be shown]", self.describe())).into()
+        media.text().unwrap_or_else(|| format!("[{}: not text, so it can't be shown]", media.describe())).into()
     }
-}
-
-pub fn charset_of(content_type: &str) -> Option<&'static Encoding> {
-    let charset = |parameter: &str| {
-        let declared: Mime = format!("text/plain;{}", parameter.replace(' ', "")).parse().ok()?;
-        Encoding::for_label(declared.get_param(mime::CHARSET)?.as_str().as_bytes())
-    };
-    content_type.split(';').find_map(charset)
 }

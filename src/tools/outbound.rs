@@ -7,11 +7,16 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{ToolError, media::Media};
-use crate::net::HttpClient;
+use super::ToolError;
+use crate::{
+    convert::{Media, starts_document},
+    net::HttpClient,
+};
 
-/// The most that is read of any reply, after decompression.
+/// The most that is read of a reply, after decompression.
 const MAX_BODY_BYTES: usize = 2 << 20;
+/// The same, for a reply that is of use only whole.
+const MAX_FILE_BYTES: usize = 16 << 20;
 
 /// Tools read whole replies and no streams, so they ask for compression.
 pub(super) fn compressed(builder: ClientBuilder) -> ClientBuilder {
@@ -34,13 +39,14 @@ impl HttpReply {
     pub async fn to(request: RequestBuilder) -> reqwest::Result<Self> {
         let mut response = request.send().await?;
         let mut body = Vec::new();
-        while body.len() <= MAX_BODY_BYTES
+        let limit = |start: &[u8]| if starts_document(start) { MAX_FILE_BYTES } else { MAX_BODY_BYTES };
+        while body.len() <= limit(&body)
             && let Some(chunk) = response.chunk().await?
         {
             body.extend_from_slice(&chunk);
         }
-        let cut = body.len() > MAX_BODY_BYTES;
-        body.truncate(MAX_BODY_BYTES);
+        let cut = body.len() > limit(&body);
+        body.truncate(limit(&body));
         let headers = std::mem::take(response.headers_mut());
         let content_type = headers.get(header::CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
         // The client removes the header once it has decoded the body. Some servers put a charset in it.

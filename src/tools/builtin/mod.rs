@@ -4,7 +4,7 @@ mod calculator;
 mod clock;
 mod crypto;
 mod fetch;
-mod html;
+mod parts;
 mod recall;
 mod search;
 mod service;

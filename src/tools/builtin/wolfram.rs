@@ -111,7 +111,7 @@ impl Wolfram {
         }
         let request = self.service.client.get().await.ok()?.get(url).timeout(time_share(deadline, 1, PLOT_TIMEOUT));
         let reply = HttpReply::to(request).await.ok().filter(|reply| reply.status.is_success())?;
-        reply.body.into_output().artifacts.pop()
+        Output::from(reply.body).artifacts.pop()
     }
 }
 

@@ -78,7 +78,7 @@ impl HttpTool {
     }
 
     fn read(&self, HttpReply { status, body, .. }: HttpReply) -> Result<Output, ToolError> {
-        let output = body.into_output();
+        let output = Output::from(body);
         if status.is_success() {
             // Silence after a change would leave the model wondering whether to try again.
             let unconfirmed = output.text.trim().is_empty() && self.method != Method::GET;

@@ -12,8 +12,9 @@ use serde_json::{Map, Value, json};
 
 use super::server::McpServer;
 use crate::{
+    convert::Media,
     domain::{fair_share, shorten},
-    tools::{About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError, media::Media},
+    tools::{About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError},
 };
 
 const MAX_DESCRIPTION_BYTES: usize = 2_000;
@@ -105,7 +106,7 @@ fn output(result: CallToolResult) -> Result<Output, ToolError> {
                 let data = block.data.rsplit(',').next().unwrap_or_default();
                 let data = data.replace(['\r', '\n', '='], "").replace('-', "+").replace('_', "/");
                 let shown = match BASE64_STANDARD_NO_PAD.decode(data) {
-                    Ok(bytes) => Media::new(&block.mime_type, bytes).into_output(),
+                    Ok(bytes) => Output::from(Media::new(&block.mime_type, bytes)),
                     Err(_) => "[content that is not valid base64]".to_owned().into(),
                 };
                 texts.push(shown.text);

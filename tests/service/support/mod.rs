@@ -49,3 +49,8 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
 pub fn column(items: &Value, key: &str) -> Value {
     items.as_array().unwrap_or_else(|| panic!("not a list: {items}")).iter().map(|item| item[key].clone()).collect()
 }
+
+/// A file of `tests/fixtures/documents`.
+pub fn document(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/fixtures/documents/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}

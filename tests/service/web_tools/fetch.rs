@@ -12,7 +12,7 @@ fn site(seen: &Seen) -> Response {
             let lines = futures_util::stream::repeat_with(|| std::io::Result::Ok("line\n".repeat(1_000)));
             ([("content-type", "text/plain")], axum::body::Body::from_stream(lines)).into_response()
         }
-        "/paper" => ([("content-type", "application/pdf")], "%PDF").into_response(),
+        "/talk" => ([("content-type", "audio/ogg")], "OggS").into_response(),
         "/refresh" => {
             Html(format!("<meta http-equiv=refresh content='0; url={}'>", parameter(seen, "to"))).into_response()
         }
@@ -42,7 +42,7 @@ fn fetch(url: impl AsRef<str>) -> (&'static str, Value) {
     ("fetch_url", json!({"url": url.as_ref()}))
 }
 
-fn allowing(setup: Setup, mock: &Mock) -> Setup {
+pub fn allowing(setup: Setup, mock: &Mock) -> Setup {
     let setup = services_at(setup, &mock.url).env("SEARXNG_BASE_URL", &mock.url);
     setup.env("ERRAND_FETCH_ALLOW", mock.url.trim_start_matches("http://"))
 }
@@ -54,7 +54,7 @@ async fn started() -> (Mock, ToolHarness) {
 }
 
 /// The user gives the URL, and the model fetches it.
-async fn open(harness: &ToolHarness, url: String) -> Called {
+pub async fn open(harness: &ToolHarness, url: String) -> Called {
     let [called] = harness.run(&format!("Read {url}, please."), [fetch(&url)]).await;
     called
 }
@@ -191,7 +191,7 @@ async fn a_long_page_comes_in_parts_and_an_endless_one_ends() {
 #[tokio::test]
 async fn a_page_that_cannot_be_read_says_why() {
     let (mock, harness) = started().await;
-    open(&harness, format!("{}/paper", mock.url)).await.says("error", "application/pdf");
+    open(&harness, format!("{}/talk", mock.url)).await.says("error", "audio/ogg");
     open(&harness, format!("{}/missing", mock.url)).await.says("error", "HTTP 404");
     open(&harness, "about://blank".into()).await.says("rejected", "http or https");
 }

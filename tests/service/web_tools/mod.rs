@@ -2,6 +2,7 @@
 
 mod clock;
 mod crypto;
+mod documents;
 mod fetch;
 mod search;
 mod stories;

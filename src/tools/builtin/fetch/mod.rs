@@ -1,7 +1,6 @@
-//! `fetch_url`: a page's readable text, a part at a time.
+//! `fetch_url`: the readable text of a page or a document, a part at a time.
 
 mod address;
-mod page;
 mod provenance;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -16,20 +15,21 @@ use tokio::time::Instant;
 use url::Url;
 
 pub(super) use self::address::AddressGuard;
-use self::page::WebPage;
-use super::off_runtime;
+use super::{off_runtime, parts};
 use crate::{
+    convert::{
+        self,
+        html::{MAX_NOTICE_BYTES, MAX_URL_BYTES, WebPage},
+    },
     domain::{headline, shorten},
     tools::{
-        About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError,
+        About, Output, Tool, ToolContext, ToolError,
         outbound::{HttpReply, cause, time_share, web_url},
     },
 };
 
 const MAX_REDIRECTS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// Leaves room for the title, the URL and the closing note.
-const PART_BYTES: usize = MAX_OUTPUT_BYTES - 2_000;
 
 pub(super) struct FetchUrl(pub AddressGuard);
 
@@ -43,7 +43,10 @@ impl Tool for FetchUrl {
     type Args = FetchArgs;
 
     fn about(&self) -> About {
-        About::read_only("fetch_url", "Read a web page. The URL must come from the user, a search or a fetched page.")
+        About::read_only(
+            "fetch_url",
+            "Read a web page or PDF. The URL must come from the user, a search or a fetched page.",
+        )
     }
 
     async fn call(&self, cx: &ToolContext<'_>, FetchArgs { url, part }: FetchArgs) -> Result<Output, ToolError> {
@@ -61,7 +64,7 @@ impl Tool for FetchUrl {
         let with_passed = |error| if passed.is_empty() { error } else { ToolError::Failed(format!("{passed}{error}")) };
         let (url, mut page) = followed.map_err(with_passed)?;
         page.text.insert_str(0, &passed);
-        off_runtime(move || show(&page, &url, part.unwrap_or(1).max(1))).await?
+        off_runtime(move || show(&page, &url, part)).await?
     }
 }
 
@@ -79,13 +82,12 @@ impl FetchUrl {
             let reply = HttpReply::to(request).await.map_err(|error| failed(&cause(error)))?;
             cookies.set_cookies(&mut reply.headers.get_all(header::SET_COOKIE).iter(), &url);
             let next = if reply.status.is_success() {
-                let from = url.clone();
-                let page = off_runtime(move || read(&reply, &from)).await??;
+                let page = read(reply, url.clone()).await?;
                 if page.moved_to.is_none() {
                     return Ok((url, page));
                 }
                 if !page.text.is_empty() {
-                    *passed += &shorten(&page.text, page::MAX_NOTICE_BYTES);
+                    *passed += &shorten(&page.text, MAX_NOTICE_BYTES);
                     *passed += "\n\n[That page sent the reader on to the next.]\n\n";
                 }
                 page.moved_to
@@ -93,33 +95,29 @@ impl FetchUrl {
                 let location = reply.header(header::LOCATION).filter(|_| reply.status.is_redirection());
                 url.join(location.ok_or_else(|| failed(&format!("HTTP {}", reply.status)))?).ok()
             };
-            let next = next.filter(|next| next.as_str().len() <= provenance::MAX_URL_BYTES);
+            let next = next.filter(|next| next.as_str().len() <= MAX_URL_BYTES);
             url = next.and_then(|next| web_url(next.as_str())).ok_or_else(|| failed("a redirect to no web page"))?;
         }
         Err(failed("too many redirects"))
     }
 }
 
-fn read(reply: &HttpReply, url: &Url) -> Result<WebPage, ToolError> {
-    let body = &reply.body;
-    let not_text = || ToolError::Failed(format!("Only text can be read, and this is {}.", body.describe()));
-    let text = body.text().ok_or_else(not_text)?;
-    let is_untyped_html = body.media_type.is_empty() && text.trim_start().starts_with('<');
-    let page = match if is_untyped_html { "text/html" } else { &body.media_type } {
-        "text/html" | "application/xhtml+xml" => {
-            WebPage::convert(&body.bytes, body.charset, reply.header(header::REFRESH), url)
-        }
-        _ => WebPage { text, whole: true, ..WebPage::default() },
-    };
-    Ok(WebPage { whole: page.whole && !body.cut, ..page })
+async fn read(reply: HttpReply, url: Url) -> Result<WebPage, ToolError> {
+    let refresh = reply.header(header::REFRESH).map(str::to_owned);
+    let (whole, body) = (!reply.body.cut, reply.body);
+    let is_html = |text: String| body.is_html() || (body.media_type.is_empty() && text.trim_start().starts_with('<'));
+    if body.text().is_some_and(is_html) {
+        let page = off_runtime(move || WebPage::convert(&body.bytes, body.charset, refresh.as_deref(), &url)).await?;
+        return Ok(WebPage { whole: page.whole && whole, ..page });
+    }
+    let document = convert::to_text(url.path(), body).await.map_err(|error| ToolError::Failed(error.to_string()))?;
+    Ok(WebPage { text: document.text(), whole, ..WebPage::default() })
 }
 
-fn show(page: &WebPage, url: &Url, number: usize) -> Result<Output, ToolError> {
-    let parts = split(&page.text);
-    let count = parts.len();
-    let part = parts.get(number - 1).ok_or_else(|| ToolError::Rejected(format!("The last part is {count}.")))?;
-    let note = if number < count {
-        format!("\n\n[Part {number} of {count}. For more, call again with part={}.]", number + 1)
+fn show(page: &WebPage, url: &Url, number: Option<usize>) -> Result<Output, ToolError> {
+    let (part, more) = parts::part(&page.text, number)?;
+    let note = if let Some(more) = more {
+        more
     } else if !page.whole {
         "\n\n[The rest of the page is too large to read.]".into()
     } else if part.trim().is_empty() {
@@ -131,17 +129,4 @@ fn show(page: &WebPage, url: &Url, number: usize) -> Result<Output, ToolError> {
     let links: BTreeSet<&str> = provenance::urls_in(part).chain([url.as_str()]).collect();
     let text = format!("{title}URL: {}\n\n{part}{note}", headline(url.as_str(), 1_000));
     Ok(Output { links: links.into_iter().map(Arc::from).collect(), ..text.into() })
-}
-
-/// Cuts between words where there are any, so that no link is cut in two.
-fn split(mut text: &str) -> Vec<&str> {
-    let mut parts = Vec::new();
-    while text.len() > PART_BYTES {
-        let most = text.floor_char_boundary(PART_BYTES);
-        let end = text[..most].rfind([' ', '\n']).filter(|end| *end > PART_BYTES / 2).unwrap_or(most);
-        parts.push(&text[..end]);
-        text = &text[end..];
-    }
-    parts.push(text);
-    parts
 }

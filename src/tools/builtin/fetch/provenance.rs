@@ -8,9 +8,7 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use crate::tools::outbound::web_url;
-
-pub(super) const MAX_URL_BYTES: usize = 4096;
+use crate::{convert::html::MAX_URL_BYTES, tools::outbound::web_url};
 
 /// The known URL that `asked` stands for, without its fragment.
 pub(super) fn known(asked: &Url, user_texts: &[Arc<str>], links: &[Arc<str>]) -> Option<Url> {

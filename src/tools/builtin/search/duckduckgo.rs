@@ -7,9 +7,12 @@ use reqwest::Method;
 use url::Url;
 
 use super::Hit;
-use crate::tools::{
-    ToolError,
-    builtin::{html, off_runtime, service::Service},
+use crate::{
+    convert::html,
+    tools::{
+        ToolError,
+        builtin::{off_runtime, service::Service},
+    },
 };
 
 pub(super) async fn search(service: &Service, query: &str, timeout: Duration) -> Result<Vec<Hit>, ToolError> {

@@ -3,17 +3,19 @@
 mod content;
 mod markdown;
 mod notation;
+mod parse;
 mod table;
 
 use dom_query::Document;
 use encoding_rs::{Encoding, UTF_8};
 use url::Url;
 
-use crate::{
-    domain::headline,
-    tools::{builtin::html, media::charset_of},
-};
+pub use self::parse::parse;
+use super::media::charset_of;
+use crate::domain::headline;
 
+/// A longer link is left out.
+pub const MAX_URL_BYTES: usize = 4096;
 const MAX_TEXT_BYTES: usize = 2 << 20;
 /// A page with more text than this is not just a notice that it has moved.
 pub const MAX_NOTICE_BYTES: usize = 1_000;
@@ -33,7 +35,7 @@ pub struct WebPage {
 impl WebPage {
     /// `charset` and `refresh` come from the reply's headers, which outrank the page's `<meta>` elements.
     pub fn convert(bytes: &[u8], charset: Option<&'static Encoding>, refresh: Option<&str>, url: &Url) -> Self {
-        let (document, whole) = html::parse(&charset.unwrap_or(UTF_8).decode(bytes).0);
+        let (document, whole) = parse(&charset.unwrap_or(UTF_8).decode(bytes).0);
         if let (None, Some(declared)) = (charset, declared_charset(&document).filter(|declared| *declared != UTF_8)) {
             return Self::convert(bytes, Some(declared), refresh, url);
         }

@@ -164,7 +164,7 @@ fn spans_and_unclosed_tags_cannot_either() {
     let spans = page(format!("<table>{}", "<tr><td rowspan=0 colspan=1000>x<td>y".repeat(2_000)));
     assert!(spans.text.len() <= MAX_TEXT_BYTES);
     let unclosed: String = (0..100).map(|n| format!("<b id={n}>")).collect();
-    let (document, _) = html::parse(&format!("<p>{unclosed}{}", "<p>x".repeat(1_000)));
+    let (document, _) = parse(&format!("<p>{unclosed}{}", "<p>x".repeat(1_000)));
     assert!(document.select("*").length() < 1_200);
 }
 

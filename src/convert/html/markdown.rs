@@ -9,13 +9,16 @@ use htmd::{
 };
 use url::Url;
 
-use super::table::{self, Allowance};
-use crate::tools::builtin::{fetch::provenance::MAX_URL_BYTES, html::MAX_DEPTH};
+use super::{
+    MAX_URL_BYTES,
+    parse::MAX_DEPTH,
+    table::{self, Allowance},
+};
 
 /// A link around more than this keeps the layout of what it holds.
 const MAX_LABEL_BYTES: usize = 500;
 
-/// `html` has the element names that [`html::parse`](crate::tools::builtin::html::parse) gives.
+/// `html` has the element names that [`parse`](super::parse()) gives.
 pub fn convert(html: &str, base: Url) -> String {
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,

@@ -7,8 +7,7 @@ use std::collections::HashMap;
 
 use dom_query::{Document, NodeData, NodeRef};
 
-use super::notation;
-use crate::tools::builtin::html::MAX_DEPTH;
+use super::{notation, parse::MAX_DEPTH};
 
 /// A shorter `<main>` is a shell, with the content elsewhere.
 const MIN_MAIN_CHARS: usize = 100;
