@@ -36,6 +36,9 @@ impl Walk<'_> {
         if context.requires_tool() && !state.calls.iter().any(Call::ran_or_was_denied) {
             return send_back(Task::Lead, "Do not answer yet: first check this with one of your tools.");
         }
+        if let Some(remark) = self.unfinished(turn) {
+            return send_back(Task::Lead, remark);
+        }
         if context.reflection == Reflection::Always && !(state.plans.is_empty() && state.calls.is_empty()) {
             let Some(review) = &turn.review else {
                 let Some(review) = self.review(Task::ReviewAnswer, &state.answer_reviewer)? else {
@@ -107,7 +110,7 @@ impl Walk<'_> {
     }
 
     /// Finishes with `answer`, after having it restated if it does not satisfy the request's `output_schema`.
-    fn conclude(&mut self, answer: &Arc<str>, stop_reason: StopReason) -> Flow {
+    pub(super) fn conclude(&mut self, answer: &Arc<str>, stop_reason: StopReason) -> Flow {
         let Some(schema) = &self.context.request.output_schema else {
             return self.finish(Outcome::Completed { answer: answer.clone(), stop_reason, output: None });
         };

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use jiff::{Timestamp, tz::TimeZone};
 
+use super::Call;
 use crate::{
     config::AgentSettings,
-    domain::{Mode, Owner, Reflection, RunRequest, ToolSpec},
+    domain::{CallStatus, Mode, Owner, Reflection, RunRequest, ToolSpec},
     memory::Context,
     tools::{Registered, Registry},
 };
@@ -78,8 +79,18 @@ impl RunContext {
         self.tools.iter().map(|tool| tool.spec.clone()).collect()
     }
 
+    /// Whether doing the work behind `call` again would go against the owner, or repeat an effect.
+    pub(super) fn forbids_retry(&self, call: &Call) -> bool {
+        let harmless = self.tool(&call.tool).is_some_and(|tool| tool.spec.idempotent);
+        call.status() == Some(CallStatus::Denied) || (call.ran() && !harmless)
+    }
+
     pub(super) fn requires_tool(&self) -> bool {
-        self.agent.require_tool && !self.tools.is_empty()
+        self.agent.require_tool && self.has_tools()
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        !self.tools.is_empty()
     }
 }
 

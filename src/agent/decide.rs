@@ -7,7 +7,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::{
     RunContext, State,
-    plan::MAX_PLAN_STEPS,
+    planner::MAX_PLAN_STEPS,
     state::{Thread, Turn},
 };
 use crate::domain::{Event, Halt, Mode, StepId, StopReason, Task};
@@ -63,6 +63,9 @@ pub(super) enum Loop<'a> {
 
 impl<'a> Walk<'a> {
     fn lead(&mut self) -> Flow {
+        if let Some(answer) = self.unimproved_answer() {
+            return self.conclude(answer, StopReason::Answered);
+        }
         match self.tool_loop(None, &self.state.lead)? {
             Loop::Busy => Continue(()),
             Loop::Answered(turn) => self.answer(turn),

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{
     Call, Phase, Work,
     decide::{Flow, Walk},
+    hints,
 };
 use crate::{
     domain::{Arguments, CallResult, CallStatus, Decision, Event, Resolution, StepId, Wait, headline},
@@ -72,8 +73,10 @@ impl<'a> Walk<'a> {
         if let Some(fault) = fault {
             return Err(fault.to_string());
         }
-        let invalid =
-            |problem| format!("Invalid arguments for {}: {problem}. Correct them and call it again.", call.tool);
+        let invalid = |problem| {
+            let hint = hints::for_invalid_arguments(self.context, call, &tool.spec);
+            format!("Invalid arguments for {}: {problem}. {hint} Correct them and call it again.", call.tool)
+        };
         tool.check(&call.arguments).map(|()| &**tool).map_err(invalid)
     }
 
@@ -89,12 +92,6 @@ impl<'a> Walk<'a> {
     fn calls_in_doubt(&self, call: &Call) -> impl Iterator<Item = &'a Call> {
         let interrupted = self.state.calls.iter().filter(|earlier| earlier.status() == Some(CallStatus::Interrupted));
         interrupted.filter(|earlier| earlier.tool == call.tool)
-    }
-
-    /// Whether doing the work behind `call` again would go against the owner, or repeat an effect.
-    pub(super) fn forbids_retry(&self, call: &Call) -> bool {
-        let harmless = self.context.tool(&call.tool).is_some_and(|tool| tool.about.idempotent && !tool.about.approval);
-        call.status() == Some(CallStatus::Denied) || (call.ran() && !harmless)
     }
 }
 

@@ -6,11 +6,9 @@ mod context;
 mod decide;
 mod evidence;
 mod gate;
-mod plan;
+mod hints;
 mod planner;
-
 mod prompt;
-mod references;
 mod reflection;
 mod state;
 mod step;
@@ -18,6 +16,6 @@ mod step;
 pub use context::RunContext;
 pub use decide::{Next, Work, next};
 pub use gate::{denial, unknown_outcome};
-
 pub use prompt::{prompt, writes_answer};
+pub use reflection::goes_on_after_answer;
 pub use state::{Call, Phase, State};

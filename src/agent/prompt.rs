@@ -9,8 +9,8 @@ use super::{
     Call, RunContext, State,
     answer::limit_reached,
     evidence::{self, quoted, sections},
-    plan::SUBMIT_PLAN,
-    planner::{is_plan, may_plan},
+    hints,
+    planner::{SUBMIT_PLAN, is_plan, may_plan},
     reflection,
     state::{StepState, Thread},
 };
@@ -21,7 +21,7 @@ use crate::{
 
 const ASSISTANT: &str = include_str!("prompts/assistant.md");
 const TOOLS: &str = include_str!("prompts/tools.md");
-const PLANNER: &str = include_str!("prompts/planner.md");
+
 const EXECUTOR: &str = include_str!("prompts/executor.md");
 const REVIEWER: &str = include_str!("prompts/reviewer.md");
 const REPEATED: &str = "[You made this call before, with the same result. Use it, or try something else.]";
@@ -29,7 +29,7 @@ const REPEATED: &str = "[You made this call before, with the same result. Use it
 /// Whether the text of this task's reply may turn out to be the answer, and so is streamed.
 pub fn writes_answer(context: &RunContext, state: &State, task: Task) -> bool {
     match task {
-        Task::Lead => !must_call(context, state),
+        Task::Lead => !must_call(context, state) && !reflection::is_too_early_to_give_up(context, state),
         Task::LastAnswer | Task::Output => true,
         Task::Step(_) | Task::ReviewStep(_) | Task::ReviewAnswer => false,
     }
@@ -41,7 +41,7 @@ fn must_call(context: &RunContext, state: &State) -> bool {
 
 /// `task` is one that [`next`](super::next) has asked for.
 pub fn prompt(context: &RunContext, state: &State, task: Task, deadline: Instant) -> Prompt {
-    let writer = Writer { context, state, deadline };
+    let writer = PromptWriter { context, state, deadline };
     let step = |id| state.step(id).expect("a step of the current plan");
     match task {
         Task::Lead => writer.lead(),
@@ -53,22 +53,22 @@ pub fn prompt(context: &RunContext, state: &State, task: Task, deadline: Instant
     }
 }
 
-struct Writer<'a> {
+struct PromptWriter<'a> {
     context: &'a RunContext,
     state: &'a State,
     deadline: Instant,
 }
 
-impl Writer<'_> {
+impl PromptWriter<'_> {
     fn lead(&self) -> Prompt {
         let Self { context, state, .. } = self;
         let mut tools = context.specs();
         let using_tools = if tools.is_empty() { "" } else { TOOLS };
         let planning = context.mode == Mode::Plan && may_plan(state);
         tools.extend(planning.then(|| SUBMIT_PLAN.clone()));
-        let rules = [using_tools, if planning { PLANNER } else { "" }];
+
         let prompt =
-            self.with_past(self.ask_for_answer(&rules, context.request.user_input.clone().into(), &state.lead));
+            self.with_past(self.ask_for_answer(&[using_tools], context.request.user_input.clone().into(), &state.lead));
         Prompt {
             format: self.output_format().filter(|_| tools.is_empty()),
             tools,
@@ -206,10 +206,11 @@ impl Writer<'_> {
         let result_of = |call: usize| {
             let output = self.state.calls[call].result().map(|result| result.output.clone());
             let output = Passages::quoted(output.unwrap_or_default());
-            match self.state.repeats(thread, position, call) {
-                1 => output,
-                _ => Passages::join([output, REPEATED.into()], "\n"),
-            }
+            let note = match self.state.repeats(thread, position, call) {
+                1 => hints::after_failure(self.context, &self.state.calls[call]),
+                _ => Some(REPEATED.into()),
+            };
+            Passages::join([output].into_iter().chain(note.map(Into::into)), "\n")
         };
         match (&turn.sent_back, turn.plan) {
             (Some(reason), _) => vec![reason.clone().into(); asked.len()],

@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::domain::*;
+
+/// A longer result is data, even if it has a member named `error`.
+const MAX_ERROR_BYTES: usize = 1000;
 
 #[derive(Default)]
 pub struct State {
@@ -121,6 +126,22 @@ impl Call {
 
     pub(super) fn status(&self) -> Option<CallStatus> {
         self.result().map(|result| result.status)
+    }
+
+    /// Whether it is known not to have worked. Many back ends send `{"error": …}` with a 200.
+    pub(super) fn failed(&self) -> bool {
+        let is_error = |text: &str| {
+            text.len() <= MAX_ERROR_BYTES
+                && text.contains("\"error\"")
+                && serde_json::from_str(text).is_ok_and(|body: Value| match &body["error"] {
+                    Value::String(reason) => !reason.is_empty(),
+                    other => other.is_object() || *other == true,
+                })
+        };
+        self.result().is_some_and(|result| match result.status {
+            CallStatus::Ok => is_error(result.output.text()),
+            status => matches!(status, CallStatus::Error | CallStatus::Rejected),
+        })
     }
 
     pub(super) fn ran_or_was_denied(&self) -> bool {

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     decide::{Flow, Loop, Walk, Work},
-    references::Resolver,
+    planner::Resolver,
     reflection,
     state::{Attempt, StepState},
 };
@@ -45,7 +45,7 @@ impl<'a> Walk<'a> {
             && attempt.review.is_some()
             && product.worth_retrying
             && step.attempts.len() <= self.context.agent.max_retry as usize
-            && !step.calls().any(|call| self.forbids_retry(&self.state.calls[call]));
+            && !step.calls().any(|call| self.context.forbids_retry(&self.state.calls[call]));
         if retry {
             return Break(Event::StepStarted { step: id, attempt: step.attempts.len() as u32 + 1 });
         }

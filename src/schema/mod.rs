@@ -3,12 +3,14 @@
 //! A check runs on the caller's thread and does a bounded amount of work, whatever the schema and the value.
 
 mod dialect;
+mod fields;
 mod meter;
 mod output;
 mod pattern;
 mod walk;
 
 pub use dialect::standardize;
+pub use fields::fields;
 use jsonschema::{PatternOptions, ValidationError};
 use meter::{Counted, MeteredJson, Prices};
 pub use output::check as check_output_schema;

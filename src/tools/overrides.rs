@@ -21,9 +21,7 @@ pub fn apply(sections: &BTreeMap<String, ToolSection>, tools: &[Registered]) -> 
             about.idempotent = section.idempotent.or(section.read_only).unwrap_or(about.idempotent);
             about.timeout = section.timeout_secs.map(Duration::from_secs_f64).or(about.timeout);
         }
-        if tool.spec.has_effects != about.has_effects() {
-            Arc::make_mut(&mut tool.spec).has_effects = about.has_effects();
-        }
+        tool.spec = about.spec(tool.spec.parameters.clone()).into();
         Arc::new(tool)
     };
     tools.iter().cloned().map(adjust).collect()

@@ -98,12 +98,7 @@ impl Registered {
             Some(_) => (Validator::lenient(&parameters), schema::standardize(parameters)),
             None => (Validator::new(&parameters).map_err(invalid)?, parameters),
         };
-        let spec = ToolSpec {
-            name: about.name.as_str().into(),
-            description: about.description.clone(),
-            parameters,
-            has_effects: about.has_effects(),
-        };
+        let spec = about.spec(parameters);
         Ok(Self { about, spec: Arc::new(spec), validator: Arc::new(validator), tool: Arc::new(tool) })
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{Artifact, ConversationKey, Owner, RunId, Usage, Wait},
+    domain::{Artifact, ConversationKey, Owner, RunId, ToolSpec, Usage, Wait},
     llm::Model,
 };
 
@@ -51,6 +51,8 @@ fn plain(schema: &mut schemars::Schema) {
 pub struct About {
     pub name: String,
     pub description: String,
+    /// The fields of its result, such as `address.city`, where they are known. A plan can refer to them.
+    pub returns: Vec<String>,
     /// Whether a call changes nothing. An idempotent write is not read-only.
     pub read_only: bool,
     /// Whether running a call twice is as good as running it once. Only such calls are ever repeated.
@@ -80,12 +82,23 @@ impl About {
         !self.read_only || !self.idempotent || self.approval
     }
 
+    /// What a model is told of the tool.
+    pub(super) fn spec(&self, parameters: Value) -> ToolSpec {
+        let description = match self.returns.is_empty() {
+            true => self.description.clone(),
+            false => format!("{}\nReturns: {}.", self.description, self.returns.join(", ")),
+        };
+        let (has_effects, idempotent) = (self.has_effects(), self.idempotent && !self.approval);
+        ToolSpec { name: self.name.as_str().into(), description, parameters, has_effects, idempotent }
+    }
+
     /// A tool whose calls must not be repeated.
     pub fn with_effects(name: impl Into<String>, description: impl Into<String>) -> Self {
         let (name, description) = (name.into(), description.into());
         Self {
             name,
             description,
+            returns: Vec::new(),
             read_only: false,
             idempotent: false,
             approval: false,

@@ -54,6 +54,8 @@ pub struct ToolSection {
     pub url: Option<String>,
     pub headers: Option<BTreeMap<String, String>>,
     pub parameters: Option<Map<String, Value>>,
+    /// The fields of its result: a list of names, or a JSON Schema.
+    pub returns: Option<Value>,
     pub approval: Option<bool>,
     pub read_only: Option<bool>,
     pub idempotent: Option<bool>,
@@ -96,8 +98,11 @@ impl ConfigFile {
     }
 
     fn check_tool(&self, name: &str, tool: &ToolSection) -> Result<()> {
-        let describes_a_request =
-            tool.description.is_some() || tool.method.is_some() || tool.headers.is_some() || tool.parameters.is_some();
+        let describes_a_request = tool.description.is_some()
+            || tool.method.is_some()
+            || tool.headers.is_some()
+            || tool.parameters.is_some()
+            || tool.returns.is_some();
         if describes_a_request && tool.url.is_none() {
             let problem =
                 "missing; without it the table may hold only `approval`, `read_only`, `idempotent` and `timeout_secs`";

@@ -38,4 +38,5 @@ pub struct ModelSection {
 pub enum ToolProtocol {
     Native,
     Text,
+    Guided,
 }

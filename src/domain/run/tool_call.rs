@@ -21,6 +21,9 @@ pub struct ToolSpec {
     /// Whether a call may change something.
     #[serde(skip)]
     pub has_effects: bool,
+    /// Whether a call may be made again without harm, and without asking anyone.
+    #[serde(skip)]
+    pub idempotent: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

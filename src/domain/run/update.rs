@@ -66,7 +66,7 @@ pub enum Update {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ResetReason {
-    /// The text led up to a tool call.
+    /// The text led up to a tool call, or was an answer that left the job unfinished.
     ToolCall,
     /// The text is void: a provider failed half-way, or the answer is being written again.
     Replaced,

@@ -135,7 +135,8 @@ impl Performer {
         let prompt = agent::prompt(context, state, task, closing.unwrap_or(self.deadline));
         let writes_answer = agent::writes_answer(context, state, task);
         if writes_answer {
-            self.relay.reset(ResetReason::Replaced);
+            let goes_on = agent::goes_on_after_answer(state, task);
+            self.relay.reset(if goes_on { ResetReason::ToolCall } else { ResetReason::Replaced });
         }
         Box::pin(async move {
             let failed = |detail| Err(RunError::new(RunErrorCode::ProvidersUnavailable, detail));

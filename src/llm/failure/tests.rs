@@ -15,9 +15,16 @@ fn failure(status: u16, body: &str, question: &str) -> Failure {
     let mut prompt = Prompt::new("Be brief.", question, Instant::now());
     for name in ["moderation_queue", "guardrail", "content_filter", "refund"] {
         let parameters = json!({"properties": {"signature": {"type": "string"}, "context": {}, "length": {}}});
-        prompt
-            .tools
-            .push(ToolSpec { name: name.into(), description: String::new(), parameters, has_effects: false }.into());
+        prompt.tools.push(
+            ToolSpec {
+                name: name.into(),
+                description: String::new(),
+                parameters,
+                has_effects: false,
+                idempotent: true,
+            }
+            .into(),
+        );
     }
     let error = RequestError::Reported { status: Some(status), wait: None, body: body.into() };
     error.classify(&Redactor::new(&[KEY.into()], "big-20270101000000000", Some(&prompt)))

@@ -9,6 +9,7 @@
 mod arguments;
 mod envelope;
 mod fence;
+mod guided;
 mod input;
 mod json;
 mod label;
@@ -21,6 +22,7 @@ mod steps;
 use std::sync::Arc;
 
 pub use arguments::{PLAN_TOOL, arguments, find_tool, repair};
+use guided::GuidedReply;
 pub use json::{ParseError, number};
 use reasoning::{ReasoningSplitter, Segment};
 use scanner::{ScanState, Scanner, Tail};
@@ -43,6 +45,8 @@ pub enum Protocol {
     Native,
     /// See [`text_protocol`](super::text_protocol).
     Text,
+    /// One JSON object, with what is missing and then calls or the answer.
+    Guided,
 }
 
 /// A native call, as the provider sent it.
@@ -58,6 +62,8 @@ pub struct RawCall {
 pub struct ParsedReply {
     pub text: String,
     pub calls: Vec<RequestedCall>,
+    /// What a guided answer that is in doubt says is missing.
+    pub missing: Option<String>,
 }
 
 /// A reply with neither an answer nor a call. It holds the words to tell the model.
@@ -69,8 +75,11 @@ pub struct Unusable(pub String);
 pub struct ReplyParser<'a> {
     /// JSON that satisfies this is the answer, even if it names a tool.
     pub output_schema: Option<&'a Value>,
+    /// A guided answer that says something is missing is not shown, since the model will be asked again.
+    pub doubts_answer: bool,
     splitter: ReasoningSplitter,
     scanner: Scanner<'a>,
+    guided: Option<GuidedReply>,
 }
 
 impl<'a> ReplyParser<'a> {
@@ -79,8 +88,10 @@ impl<'a> ReplyParser<'a> {
         let text_protocol = protocol == Protocol::Text && !tools.is_empty();
         Self {
             output_schema: None,
+            doubts_answer: false,
             splitter: ReasoningSplitter::default(),
             scanner: Scanner::new(tools, text_protocol, listener),
+            guided: (protocol == Protocol::Guided).then(GuidedReply::default),
         }
     }
 
@@ -90,10 +101,14 @@ impl<'a> ReplyParser<'a> {
         let scanner = &mut self.scanner;
         while let Some(segment) = self.splitter.next_segment() {
             match segment {
-                Segment::Text(text) => scanner.push(text, false),
+                Segment::Text(text) => match &mut self.guided {
+                    Some(reply) => scanner.show_exactly(&reply.push(text, self.doubts_answer)),
+                    None => scanner.push(text, false),
+                },
                 Segment::Reasoning(text) => {
                     scanner.reset();
                     scanner.think(text);
+                    self.guided.iter_mut().for_each(|reply| *reply = GuidedReply::default());
                     *scanner = Scanner::new(scanner.tools, scanner.text_protocol, scanner.listener);
                 }
             }
@@ -101,9 +116,10 @@ impl<'a> ReplyParser<'a> {
     }
 
     /// Releases what was held back. `cut_off` says that the output limit ended the reply.
-    pub fn finish(mut self, calls: Vec<RawCall>, cut_off: bool) -> Result<ParsedReply, Unusable> {
+    pub fn finish(mut self, mut calls: Vec<RawCall>, cut_off: bool) -> Result<ParsedReply, Unusable> {
         self.splitter.end(cut_off, !self.scanner.tools.is_empty());
         self.push("");
+        let missing = self.read_guided(&mut calls, cut_off)?;
         self.scanner.push("", true);
         let tools = self.scanner.tools;
         let written = self.read_tail(cut_off);
@@ -122,7 +138,39 @@ impl<'a> ReplyParser<'a> {
         if calls.is_empty() {
             self.scanner.show_last_space();
         }
-        Ok(ParsedReply { text: self.scanner.shown, calls })
+        Ok(ParsedReply { text: self.scanner.shown, calls, missing })
+    }
+
+    /// Adds a guided reply's calls to `calls`, and gives what an answer in doubt lacks. A provider may ignore the schema,
+    /// so the reply may be loose JSON, or plain words.
+    fn read_guided(&mut self, calls: &mut Vec<RawCall>, cut_off: bool) -> Result<Option<String>, Unusable> {
+        let scanner = &mut self.scanner;
+        let is_answer = |reply: &GuidedReply| reply.has_answered() || (cut_off && !scanner.shown.is_empty());
+        let Some(GuidedReply { raw, .. }) = self.guided.take().filter(|reply| !is_answer(reply)) else {
+            return Ok(None);
+        };
+        scanner.reset();
+        let is_reply = |value: &Value| ["missing", "steps", "answer"].iter().any(|key| value.get(key).is_some());
+        let Some(reply) = find_json(&raw).filter(is_reply) else {
+            if raw.contains("\"missing\"") {
+                return Err(Unusable(BROKEN_CALL.into()));
+            }
+            scanner.push(&raw, false);
+            return Ok(None);
+        };
+        calls.extend(guided::calls(&reply));
+        let missing = reply["missing"].as_str().filter(|missing| guided::names_something(missing));
+        match &reply["answer"] {
+            _ if !calls.is_empty() => scanner.think(missing.unwrap_or_default()),
+            Value::String(answer) if self.doubts_answer && missing.is_some() => {
+                scanner.shown = answer.clone();
+                return Ok(missing.map(Into::into));
+            }
+            Value::Null => {}
+            Value::String(answer) => scanner.show(answer),
+            other => scanner.show(&other.to_string()),
+        }
+        Ok(None)
     }
 
     /// The calls in the text that was held back. If it turns out to be answer text, it is shown.

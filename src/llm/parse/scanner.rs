@@ -104,6 +104,14 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Shows `text` with all its space.
+    pub fn show_exactly(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.shown.push_str(text);
+            self.listener.text(text);
+        }
+    }
+
     pub fn show(&mut self, text: &str) {
         let margin = if self.text_protocol { "" } else { &self.raw[..self.start] };
         show(margin, text, &mut self.shown, self.listener);

@@ -1,14 +1,17 @@
 //! What a model is asked, in a form that belongs to no provider, and the rewrites that suit it to one.
 
 pub mod fit;
+pub mod guided;
 mod passages;
 pub mod schema;
+mod signature;
 pub mod text_protocol;
 
 use std::sync::Arc;
 
 pub use passages::Passages;
 use serde_json::Value;
+pub use signature::signature;
 use tokio::time::Instant;
 
 use crate::domain::{ChatMessage, Content, Reply, Role, ToolSpec};

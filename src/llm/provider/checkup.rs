@@ -3,15 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use secrecy::SecretString;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{
     advice::advice,
+    profile::ModelProfile,
     transport::{Transport, silence},
 };
 use crate::{
-    config::{ProviderEntry, is_openai_model},
+    config::{ModelSettings, ProviderEntry, ToolProtocol, is_openai_model},
     domain::FailureKind,
     llm::{
         failure::{Failure, Redactor, Remedy, RequestError},
@@ -27,8 +29,15 @@ pub struct Checkup {
     pub finding: Result<String, String>,
 }
 
-pub async fn run(settings: &ProviderEntry, transport: &Transport, secrets: &[SecretString]) -> Checkup {
-    let found = timeout(TIMEOUT, examine(settings, transport)).await.unwrap_or_else(|_| Err(silence(TIMEOUT)));
+pub async fn run(
+    settings: &ProviderEntry,
+    transport: &Transport,
+    secrets: &[SecretString],
+    model: &ModelSettings,
+) -> Checkup {
+    let found = timeout(TIMEOUT, examine(settings, transport, model.tool_protocol))
+        .await
+        .unwrap_or_else(|_| Err(silence(TIMEOUT)));
     let finding = found.map_err(|error| {
         let Failure { kind, reason, .. } = error.classify(&Redactor::new(secrets, &settings.model, None));
         match kind {
@@ -39,7 +48,11 @@ pub async fn run(settings: &ProviderEntry, transport: &Transport, secrets: &[Sec
     Checkup { provider: settings.name.clone(), finding }
 }
 
-async fn examine(settings: &ProviderEntry, transport: &Transport) -> Result<String, RequestError> {
+async fn examine(
+    settings: &ProviderEntry,
+    transport: &Transport,
+    protocol: Option<ToolProtocol>,
+) -> Result<String, RequestError> {
     let model = &*settings.model;
     let body = wire::adapter(settings.vendor.wire).check_body(model).map(|body| body.to_string().into_bytes());
     let response = transport.send(settings.url(settings.vendor.check_path), body, TIMEOUT).await?;
@@ -48,7 +61,10 @@ async fn examine(settings: &ProviderEntry, transport: &Transport) -> Result<Stri
     // Gemini lists its models as `models/<name>`.
     let ids = found["data"].as_array().into_iter().flatten().filter_map(|entry| entry["id"].as_str());
     let listed: Vec<&str> = ids.map(|id| id.trim_start_matches("models/")).collect();
+    let is_small = || ModelProfile::deserialize(&found).is_ok_and(|profile| profile.is_small());
+    let is_guided = protocol.map_or_else(is_small, |protocol| protocol == ToolProtocol::Guided);
     let note = match found["capabilities"].as_array() {
+        Some(_) if is_guided => ", with guided planning",
         Some(capabilities) if !capabilities.contains(&"tools".into()) => ", with tools through the text protocol",
         // A server with one model, such as llama.cpp, answers to any name.
         _ if listed.len() <= 1 || listed.contains(&model) => "",

@@ -1,10 +1,12 @@
 //! One request to a provider: sends it, parses the reply, and counts what it cost however it ends.
 
-use std::sync::Arc;
-
 use tracing::{Instrument, Span, field::Empty};
 
-use super::{call::ModelCall, options::Sent, transport::Transport};
+use super::{
+    call::ModelCall,
+    options::{RequestOptions, Sent},
+    transport::Transport,
+};
 use crate::{
     config::ModelSettings,
     domain::{FailureKind, Finish, Reply, Usage},
@@ -27,30 +29,36 @@ pub struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    /// If a reply arrives whole but is of no use, `complaint` is set to what the model should be told.
-    pub async fn run(&self, body: Vec<u8>, complaint: &mut Option<Arc<str>>) -> Result<Reply, RequestError> {
+    /// If a reply arrives whole but is of no use, `options` gets what the model should be told. `None` if that is no
+    /// fault of the provider's, and it should just be asked again.
+    pub async fn run(&self, body: Vec<u8>, options: &mut RequestOptions<'_>) -> Result<Option<Reply>, RequestError> {
         let mut parser = ReplyParser::new(&self.call.prompt.tools, self.sent.protocol, self.call);
         parser.output_schema = self.call.prompt.output_schema.as_deref().filter(|_| !self.call.prompt.must_call);
+        parser.doubts_answer = options.guide.as_ref().is_some_and(|guide| guide.doubts_answer(self.call.prompt));
         let ReplyEnd { finish, refusal, calls, echo } = self.read_reply(body, &mut |piece| parser.push(piece)).await?;
 
         if finish == Finish::Refusal {
             let written = parser.finish(Vec::new(), true).map(|parsed| parsed.text).unwrap_or_default();
             if refusal.is_empty() && !written.is_empty() {
-                return Ok(declined(self.model, &written));
+                return Ok(Some(declined(self.model, &written)));
             }
             self.call.reset();
-            return Ok(declined(self.model, &refusal));
+            return Ok(Some(declined(self.model, &refusal)));
         }
         let mut parsed = parser.finish(calls, finish == Finish::Length).map_err(|Unusable(words)| {
-            *complaint = Some(words.into());
+            options.complaint = Some(words.into());
             let what = match finish {
                 Finish::Length => "the output limit was reached before an answer or a tool call",
                 _ => "the reply held no answer and no usable tool call",
             };
             RequestError::Observed(FailureKind::BadReply, Remedy::Reask, what.into())
         })?;
+        if options.guide.as_mut().is_some_and(|guide| !guide.accepts(&mut parsed, self.call.prompt)) {
+            self.call.reset();
+            return Ok(None);
+        }
         parsed.calls.iter_mut().filter(|call| call.id.is_empty()).for_each(|call| call.id = wire::new_call_id());
-        Ok(Reply { calls: parsed.calls, echo, ..reply(self.model, &parsed.text, finish) })
+        Ok(Some(Reply { calls: parsed.calls, echo, ..reply(self.model, &parsed.text, finish) }))
     }
 
     async fn read_reply(

@@ -4,8 +4,10 @@ mod advice;
 mod call;
 mod checkup;
 mod exchange;
+mod guided;
 mod health;
 mod options;
+mod profile;
 mod tools;
 mod transport;
 
@@ -18,19 +20,22 @@ pub use advice::advice;
 pub use call::ModelCall;
 pub use checkup::Checkup;
 use exchange::Exchange;
+use guided::Guide;
 use health::HealthTracker;
 pub use health::{Availability, LastFailure, ProviderHealth, ProviderStatus};
 use options::RequestOptions;
+use profile::{ModelProfile, ProfileCache};
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 use transport::Transport;
 
 use super::{
     failure::{Failure, Redactor, Remedy},
+    parse::PLAN_TOOL,
     wire::Capabilities,
 };
 use crate::{
-    config::{Config, ConfigError, ModelSettings, ProviderEntry},
+    config::{Config, ConfigError, ModelSettings, ProviderEntry, ToolProtocol, WireFormat},
     domain::{FailureKind, Reply},
 };
 
@@ -52,6 +57,7 @@ pub struct Provider {
     /// Of the whole chain, since a gateway may hold another provider's key.
     secrets: Vec<SecretString>,
     adjusted: Mutex<Option<(Capabilities, Instant)>>,
+    profiles: ProfileCache,
 }
 
 impl Provider {
@@ -63,6 +69,7 @@ impl Provider {
             model: settings.model_settings(&settings.model),
             secrets: config.providers.chain.iter().flat_map(ProviderEntry::secrets).collect(),
             adjusted: Mutex::default(),
+            profiles: ProfileCache::default(),
         })
     }
 
@@ -106,12 +113,15 @@ impl Provider {
         is_last: bool,
     ) -> Result<Reply, Failure> {
         let (model, mut adjustments) = (options.model, 0);
+        let has_tools = call.prompt.tools.iter().any(|tool| *tool.name != *PLAN_TOOL);
+        options.guide = (has_tools && self.is_guided(model).await).then(Guide::default);
         loop {
             let (body, sent) = options.write(call.prompt).inspect_err(|failure| self.health.record(failure))?;
             let span = exchange::span(model);
             let exchange = Exchange { transport: &self.transport, call, model, sent: &sent, span: &span };
-            let error = match exchange.run(body, &mut options.complaint).await {
-                Ok(reply) => return Ok(reply),
+            let error = match exchange.run(body, options).await {
+                Ok(Some(reply)) => return Ok(reply),
+                Ok(None) => continue,
                 Err(error) => error,
             };
             call.retract();
@@ -159,6 +169,19 @@ impl Provider {
         }
     }
 
+    pub async fn profile(&self, model: &str) -> Option<Arc<ModelProfile>> {
+        // Boxed, because few calls come here and the future is large.
+        Box::pin(self.profiles.get(&self.settings, &self.transport, model)).await
+    }
+
+    async fn is_guided(&self, model: &ModelSettings) -> bool {
+        match model.tool_protocol {
+            Some(protocol) => protocol == ToolProtocol::Guided,
+            None if model.vendor.wire != WireFormat::Ollama => false,
+            None => self.profile(&model.name).await.is_some_and(|profile| profile.is_small()),
+        }
+    }
+
     pub fn name(&self) -> &Arc<str> {
         &self.settings.name
     }
@@ -168,7 +191,7 @@ impl Provider {
     }
 
     pub async fn check_up(&self) -> Checkup {
-        checkup::run(&self.settings, &self.transport, &self.secrets).await
+        checkup::run(&self.settings, &self.transport, &self.secrets, &self.model).await
     }
 }
 

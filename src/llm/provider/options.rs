@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::tools;
+use super::{guided::Guide, tools};
 use crate::{
     config::ModelSettings,
     domain::{FailureKind, ToolSpec},
@@ -28,6 +28,8 @@ pub struct RequestOptions<'a> {
     pub complaint: Option<Arc<str>>,
     /// False once an adjustment rests on words that the prompt holds too.
     pub may_be_kept: bool,
+    /// Set if the model gets guided planning.
+    pub guide: Option<Guide>,
     overrides: CallAdjustments,
 }
 
@@ -53,7 +55,14 @@ pub struct Sent {
 
 impl<'a> RequestOptions<'a> {
     pub fn new(model: &'a ModelSettings, capabilities: Capabilities) -> Self {
-        Self { model, capabilities, complaint: None, may_be_kept: true, overrides: CallAdjustments::default() }
+        Self {
+            model,
+            capabilities,
+            complaint: None,
+            may_be_kept: true,
+            guide: None,
+            overrides: CallAdjustments::default(),
+        }
     }
 
     /// The body that asks the model for a reply to `prompt`, fitted to its window.
@@ -63,19 +72,18 @@ impl<'a> RequestOptions<'a> {
         let max_output = capabilities.max_output.min(overrides.max_output.unwrap_or(usize::MAX));
         let reserve = capabilities.max_output.min(window / 4);
         let budget = (window - reserve).min(overrides.max_prompt.unwrap_or(usize::MAX));
-        let uses_tools = !prompt.tools.is_empty() || prompt.rounds().next().is_some();
-        let as_text = uses_tools && (capabilities.text_protocol || overrides.text_protocol);
+        let protocol = self.protocol(prompt);
 
-        let offered = if as_text { Vec::new() } else { tools::offered(prompt, capabilities) };
+        let offered = if protocol == Protocol::Native { tools::offered(prompt, capabilities) } else { Vec::new() };
         let tools: Vec<_> = offered.iter().map(|tool| tools::declare(tool, capabilities)).collect();
         let tool_tokens = fit::estimate_tokens(&serde_json::to_string(&tools).unwrap_or_default());
 
         let shed;
-        let mut rewritten = self.rewrite(prompt, as_text);
+        let mut rewritten = self.rewrite(prompt, protocol);
         let mut prompt_tokens = tool_tokens + fit::prompt_tokens(&rewritten);
         if prompt_tokens > budget {
             shed = fit::shed(prompt, prompt_tokens - budget, budget);
-            rewritten = self.rewrite(&shed, as_text);
+            rewritten = self.rewrite(&shed, protocol);
             prompt_tokens = tool_tokens + fit::prompt_tokens(&rewritten);
         }
         let output_tokens = match window.checked_sub(prompt_tokens) {
@@ -98,16 +106,35 @@ impl<'a> RequestOptions<'a> {
             _ => reserve.min(max_output),
         };
 
-        let stop = if as_text && capabilities.stop { text_protocol::STOP } else { &[] };
-        let echo = !overrides.no_echo;
-        let request = Request { model, capabilities, prompt: &rewritten, tools: &tools, output_tokens, stop, echo };
+        let stop = if protocol == Protocol::Text && capabilities.stop { text_protocol::STOP } else { &[] };
+        let (echo, is_greedy) = (!overrides.no_echo, protocol == Protocol::Guided);
+        let request =
+            Request { model, capabilities, prompt: &rewritten, tools: &tools, output_tokens, stop, echo, is_greedy };
         let body = serde_json::to_vec(&wire::adapter(model.vendor.wire).write(&request)).unwrap_or_default();
-        let protocol = if as_text { Protocol::Text } else { Protocol::Native };
+
         Ok((body, Sent { protocol, prompt_tokens, output_tokens, tools: offered }))
     }
 
-    fn rewrite<'p>(&self, prompt: &'p Prompt, as_text: bool) -> Cow<'p, Prompt> {
-        let mut prompt = if as_text { Cow::Owned(text_protocol::rewrite(prompt)) } else { Cow::Borrowed(prompt) };
+    fn protocol(&self, prompt: &Prompt) -> Protocol {
+        let uses_tools = !prompt.tools.is_empty() || prompt.rounds().next().is_some();
+        match self.guide.is_some() {
+            true => Protocol::Guided,
+            false if uses_tools && (self.capabilities.text_protocol || self.overrides.text_protocol) => Protocol::Text,
+            false => Protocol::Native,
+        }
+    }
+
+    fn rewrite<'p>(&self, prompt: &'p Prompt, protocol: Protocol) -> Cow<'p, Prompt> {
+        let mut prompt = match &self.guide {
+            Some(guide) => {
+                let mut guided = guide.rewrite(prompt);
+                // Where the provider refuses the schema, the examples in the instructions have to do.
+                guided.format.take_if(|_| self.overrides.format_in_words);
+                Cow::Owned(guided)
+            }
+            None if protocol == Protocol::Text => Cow::Owned(text_protocol::rewrite(prompt)),
+            None => Cow::Borrowed(prompt),
+        };
         if self.overrides.format_in_words
             && let Some(format) = prompt.to_mut().format.take()
         {
@@ -144,7 +171,7 @@ impl<'a> RequestOptions<'a> {
                 _ if effort.is_some() => capabilities.effort = EffortMode::Omitted,
                 _ => {}
             },
-            Adjustment::Omit(Field::Stop) => capabilities.stop &= sent.protocol == Protocol::Native,
+            Adjustment::Omit(Field::Stop) => capabilities.stop &= sent.protocol != Protocol::Text,
             Adjustment::Omit(Field::ToolChoice) => capabilities.tool_choice &= !prompt.must_call,
             Adjustment::Omit(Field::StreamOptions) => capabilities.stream_options = false,
             Adjustment::Omit(Field::SystemRole) => capabilities.system_role = false,
@@ -155,7 +182,7 @@ impl<'a> RequestOptions<'a> {
                 overrides.text_protocol = !tools::simplify(capabilities, &sent.tools, reason);
             }
             Adjustment::SimplifySchema | Adjustment::Omit(Field::Format) => {
-                overrides.format_in_words = prompt.format.is_some();
+                overrides.format_in_words = prompt.format.is_some() || sent.protocol == Protocol::Guided;
             }
             Adjustment::LimitTools(limit) => {
                 let mut limits = [limit, Some(USUAL_MAX_TOOLS)].into_iter().flatten();

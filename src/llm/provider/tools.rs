@@ -9,6 +9,7 @@ use crate::{
     domain::ToolSpec,
     llm::{
         failure::number_after,
+        parse::PLAN_TOOL,
         prompt::{Message, Prompt, schema},
         wire::Capabilities,
     },
@@ -18,7 +19,7 @@ use crate::{
 const MAX_SIMPLIFIED: usize = 2;
 
 /// The prompt's tools that the model takes, in their order. If there are too many, the last ones are left out, except
-/// those that the instructions or the question name, or that the turn has called.
+/// the planner's, those that the instructions or the question name, or that the turn has called.
 pub fn offered(prompt: &Prompt, capabilities: &Capabilities) -> Vec<Arc<ToolSpec>> {
     let mut tools = prompt.tools.clone();
     tools.retain(|tool| !capabilities.refused_tools.contains(&tool.name));
@@ -31,7 +32,7 @@ pub fn offered(prompt: &Prompt, capabilities: &Capabilities) -> Vec<Arc<ToolSpec
     };
     let is_wanted = |name: &str| {
         let was_called = prompt.rounds().flat_map(|reply| &reply.calls).any(|call| *call.tool == *name);
-        was_called || prompt.instructions.contains(name) || question.contains(name)
+        was_called || name == PLAN_TOOL || prompt.instructions.contains(name) || question.contains(name)
     };
     let mut kept: Vec<usize> = (0..tools.len()).collect();
     kept.sort_by_cached_key(|&at| !is_wanted(&tools[at].name));

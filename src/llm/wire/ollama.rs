@@ -38,6 +38,10 @@ impl Adapter for Ollama {
         if !request.stop.is_empty() {
             options.insert("stop".into(), request.stop.into());
         }
+        if request.is_greedy {
+            options.entry("temperature").or_insert(0.into());
+            options.entry("repeat_penalty").or_insert(1.into());
+        }
         body["options"] = options.into();
         body
     }

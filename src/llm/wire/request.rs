@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    config::{ModelSettings, SchemaRules},
+    config::{ModelSettings, SchemaRules, ToolProtocol},
     llm::prompt::Prompt,
 };
 
@@ -20,6 +20,8 @@ pub struct Request<'a> {
     pub stop: &'a [&'a str],
     /// Whether the model gets its signatures and reasoning back.
     pub echo: bool,
+    /// Whether the model should take its likeliest token each time, since it must copy values exactly.
+    pub is_greedy: bool,
 }
 
 /// What a model accepts, whoever asks it. It starts from the settings, and the provider's refusals correct it.
@@ -57,7 +59,7 @@ pub enum EffortMode {
 impl Capabilities {
     pub fn of(model: &ModelSettings) -> Self {
         Self {
-            text_protocol: model.text_protocol,
+            text_protocol: model.tool_protocol == Some(ToolProtocol::Text),
             window: model.window,
             window_is_certain: model.window_is_certain,
             max_output: model.max_output,

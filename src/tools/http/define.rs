@@ -4,6 +4,7 @@ use reqwest::{
     Method,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{CALLER, HttpTool, IDEMPOTENCY_KEY, USER_ID, template::UrlTemplate};
@@ -11,6 +12,7 @@ use crate::{
     config::{ConfigError, ConfigFile, ToolSection},
     llm::parse::PLAN_TOOL,
     net::HttpClient,
+    schema,
     tools::{About, BUILT_IN, Registry},
 };
 
@@ -57,6 +59,7 @@ impl ToolTable<'_> {
         let template = UrlTemplate::parse(url).map_err(|problem| self.mistake(&["url"], problem))?;
         let description = self.section.description.clone().unwrap_or_else(|| self.name.replace(['_', '-'], " "));
         let about = About {
+            returns: self.returns()?,
             read_only: method == Method::GET,
             idempotent: method == Method::GET,
             strings_are_data: true,
@@ -93,6 +96,16 @@ impl ToolTable<'_> {
         }
         schema.retain(|key, value| key != "required" || *value != json!([]));
         Ok(schema.into())
+    }
+
+    fn returns(&self) -> Result<Vec<String>, ConfigError> {
+        let fields = match &self.section.returns {
+            None => return Ok(Vec::new()),
+            Some(described @ Value::Object(_)) => schema::fields(described),
+            Some(listed) => Vec::deserialize(listed).unwrap_or_default(),
+        };
+        let problem = r#"expected a list of fields, such as ["status", "address.city"], or a JSON Schema"#;
+        if fields.is_empty() { Err(self.mistake(&["returns"], problem)) } else { Ok(fields) }
     }
 
     fn headers(&self) -> Result<HeaderMap, ConfigError> {

@@ -19,7 +19,13 @@ use serde_json::{Value, json};
 
 fn tool(name: &str, required: &[&str], properties: Value) -> Arc<ToolSpec> {
     let parameters = json!({ "type": "object", "required": required, "properties": properties });
-    Arc::new(ToolSpec { name: name.into(), description: format!("The {name} tool."), parameters, has_effects: false })
+    Arc::new(ToolSpec {
+        name: name.into(),
+        description: format!("The {name} tool."),
+        parameters,
+        has_effects: false,
+        idempotent: true,
+    })
 }
 
 /// The tools that the samples assume.

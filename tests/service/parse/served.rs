@@ -113,7 +113,7 @@ async fn only_the_answer_is_streamed_and_it_starts_before_the_reply_ends() {
 }
 
 #[tokio::test]
-async fn the_text_protocol_describes_and_shows_only_the_tools_on_offer() {
+async fn the_text_protocol_describes_only_the_tools_on_offer() {
     let model = Provider::answering(|_| says("Final Answer: Hello!")).await;
     let errand = text_protocol(&model).await.start().await;
     for tool in ["calculator", "clock"] {
@@ -121,7 +121,7 @@ async fn the_text_protocol_describes_and_shows_only_the_tools_on_offer() {
     }
     let [with_calculator, with_clock] = &model.asked()[..] else { panic!("one call for each run") };
     assert!(with_calculator.tools().is_empty() && with_calculator.mentions("- calculator {expression: string}"));
-    assert!(with_calculator.mentions("Action: calculator") && !with_calculator.mentions("weather"));
+    assert!(!with_calculator.mentions("weather"));
     assert!(with_clock.mentions("- clock {timezone?: string") && !with_clock.mentions("calculator"));
-    assert_eq!(with_clock.contents("user"), ["Hello"]);
+    assert_eq!(with_calculator.contents("user"), ["Hello"]);
 }

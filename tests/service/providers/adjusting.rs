@@ -24,7 +24,7 @@ async fn a_prompt_is_fitted_to_the_window_and_ollama_is_told_its_size() {
 
     errand.call(long_conversation(&errand).await).await;
 
-    let (seen, asked) = (&ollama.server.seen()[0], &ollama.server.asked()[0]);
+    let (seen, asked) = (ollama.server.seen().pop().unwrap(), &ollama.server.asked()[0]);
     assert_eq!(json!([seen.uri.path(), asked.0["options"]["num_ctx"]]), json!(["/api/chat", 4096]));
     assert!(seen.body.len() as u64 / 4 + asked.0["options"]["num_predict"].as_u64().unwrap() <= 4096);
     assert_eq!(column(&asked.0["messages"], "role").as_array().unwrap()[..2], ["system", "user"]);

@@ -24,7 +24,7 @@ async fn hand_over_and_back(first: &'static str, second: &'static str) {
         assert_eq!(vendor.server.refusals(), [""; 0]);
     }
     let run = reply.expect(200);
-    let requests = first.server.seen().len() + second.server.seen().len();
+    let requests = first.server.asked().len() + second.server.asked().len();
     let expected = json!(["Done.", first.name, requests]);
     assert_eq!(json!([run["answer"], run["provider"], run["usage"]["model_calls"]]), expected);
     assert_eq!(column(&run["tool_calls"], "output"), json!(["0", "1", "10", "11", "20", "21"]));

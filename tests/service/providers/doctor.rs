@@ -34,7 +34,8 @@ async fn a_sound_setup_passes_without_a_model_call() {
 
 #[tokio::test]
 async fn each_failure_comes_with_advice() {
-    let (groq, ollama) = (always(Script::error(401, "Who?")).await, always(Script::error(404, "not found")).await);
+    let groq = always(Script::error(401, "Who?")).await;
+    let ollama = Mock::start(|_| ready(Script::error(404, "not found"))).await;
     let openai = replying(json!({"data": [{"id": "one"}, {"id": "two"}]})).await;
     let setup = Setup::bare().await.provider("GROQ", &groq).provider("OLLAMA", &ollama).provider("OPENAI", &openai);
 

@@ -12,7 +12,10 @@ use axum::{
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Gate, Mock};
+use super::{Gate, Mock, Seen};
+
+/// Where Ollama is asked about a model, which is no chat call.
+const OLLAMA_PROFILE: &str = "/api/show";
 
 /// One reply: the parts of a stream in order, then its end.
 #[derive(Clone)]
@@ -192,7 +195,11 @@ impl Provider {
             Ok(()) => script(&asked),
             Err(message) => Script::error(400, &message),
         };
-        Self(Mock::start(move |seen| std::future::ready(reply(Asked(seen.json())))).await)
+        let answer = move |seen: Seen| match seen.uri.path() {
+            OLLAMA_PROFILE => Script::raw(200, "application/json", [r#"{"capabilities": ["completion", "tools"]}"#]),
+            _ => reply(Asked(seen.json())),
+        };
+        Self(Mock::start(move |seen| std::future::ready(answer(seen))).await)
     }
 
     /// Gives these replies in order, and refuses any further request.
@@ -206,11 +213,11 @@ impl Provider {
 
     /// Why it refused each request that a real provider would have. Errand may have adjusted them and gone on.
     pub fn refusals(&self) -> Vec<String> {
-        self.seen().iter().filter_map(|seen| refusals::check(&seen.json()).err()).collect()
+        self.asked().iter().filter_map(|asked| refusals::check(&asked.0).err()).collect()
     }
 
     pub fn asked(&self) -> Vec<Asked> {
-        self.seen().iter().map(|seen| Asked(seen.json())).collect()
+        self.seen().iter().filter(|seen| seen.uri.path() != OLLAMA_PROFILE).map(|seen| Asked(seen.json())).collect()
     }
 }
 

@@ -70,7 +70,13 @@ fn valid_call() -> impl Strategy<Value = (Value, Value)> {
 }
 
 fn spec(parameters: Value) -> Arc<ToolSpec> {
-    Arc::new(ToolSpec { name: "send".into(), description: String::new(), parameters, has_effects: false })
+    Arc::new(ToolSpec {
+        name: "send".into(),
+        description: String::new(),
+        parameters,
+        has_effects: false,
+        idempotent: true,
+    })
 }
 
 proptest! {

@@ -19,7 +19,8 @@ pub struct ModelSettings {
     pub schema_rules: SchemaRules,
     /// Further fields of each request's body.
     pub extras: Map<String, Value>,
-    pub text_protocol: bool,
+    /// Without one, small models on Ollama get guided planning, and others native calls.
+    pub tool_protocol: Option<ToolProtocol>,
     /// The tokens that prompt and reply may take together.
     pub window: usize,
     /// False if the window is only the vendor's default.
@@ -44,16 +45,14 @@ impl ProviderEntry {
 
         let window = own.context_tokens.or(shared.context_tokens);
         let schemas = vendor.schemas.iter().find(|(start, _)| name.starts_with(start));
+        let prefers_text = vendor.text_models.iter().any(|start| name.starts_with(start));
         ModelSettings {
             provider: self.name.clone(),
             name: name.into(),
             vendor,
             schema_rules: schemas.map_or(SchemaRules::Full, |(_, rules)| *rules),
             extras,
-            text_protocol: match own.tool_protocol.or(shared.tool_protocol) {
-                Some(protocol) => protocol == ToolProtocol::Text,
-                None => vendor.text_models.iter().any(|start| name.starts_with(start)),
-            },
+            tool_protocol: own.tool_protocol.or(shared.tool_protocol).or(prefers_text.then_some(ToolProtocol::Text)),
             window: window.unwrap_or(vendor.context_tokens),
             window_is_certain: window.is_some() || vendor.wire == WireFormat::Ollama,
             max_output: own.max_output_tokens.or(shared.max_output_tokens).unwrap_or(DEFAULT_OUTPUT_TOKENS),

@@ -134,9 +134,6 @@ pub static VENDORS: [Vendor; 6] = [
         // It loads the model first, serves one request at a time, and is silent while it writes a tool call.
         timeout: Duration::from_secs(300),
         schemas: &[("", SchemaRules::Basic)],
-        // Its tool template makes it refuse a greeting, and sampling makes it miscopy numbers.
-        text_models: &["smollm2"],
-        extras: &[("smollm2", r#"{"options": {"temperature": 0}}"#)],
         check_path: "api/show",
         ..COMPATIBLE
     },

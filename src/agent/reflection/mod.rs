@@ -1,5 +1,8 @@
 //! Reviews: those that follow from rules, and reading those that a model wrote.
 
+mod english;
+mod unfinished;
+
 use std::{
     fmt::Write,
     ops::ControlFlow::Continue,
@@ -8,6 +11,8 @@ use std::{
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+pub use unfinished::goes_on_after_answer;
+pub(super) use unfinished::is_too_early_to_give_up;
 
 use super::{
     decide::{Flow, Walk, send_back},
@@ -20,7 +25,7 @@ use crate::{
 
 pub(super) static FORMAT: LazyLock<Format> = LazyLock::new(|| Format {
     name: "reflection",
-    schema: Arc::new(serde_json::from_str(include_str!("prompts/review.json")).expect("valid JSON")),
+    schema: Arc::new(serde_json::from_str(include_str!("../prompts/review.json")).expect("valid JSON")),
 });
 
 impl Walk<'_> {

@@ -11,10 +11,10 @@ use crate::{
     llm::parse,
 };
 
-pub(super) const MAX_PLAN_STEPS: usize = 32;
+pub const MAX_PLAN_STEPS: usize = 32;
 
-pub(super) static SUBMIT_PLAN: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
-    let mut spec: Value = serde_json::from_str(include_str!("prompts/submit_plan.json")).expect("valid JSON");
+pub static SUBMIT_PLAN: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
+    let mut spec: Value = serde_json::from_str(include_str!("../prompts/submit_plan.json")).expect("valid JSON");
     let description = spec["description"].as_str().unwrap_or_default().to_owned();
     Arc::new(ToolSpec {
         name: parse::PLAN_TOOL.into(),
@@ -22,6 +22,7 @@ pub(super) static SUBMIT_PLAN: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
         parameters: spec["parameters"].take(),
         // Its steps may call any tool.
         has_effects: true,
+        idempotent: false,
     })
 });
 

@@ -1,13 +1,18 @@
 //! Turns the planner's calls into a plan, and runs each step as soon as those before it have passed.
 
+mod plan;
+mod references;
+
 use std::ops::ControlFlow::{Break, Continue};
 
+use plan::ValidPlan;
+pub(super) use plan::{MAX_PLAN_STEPS, SUBMIT_PLAN};
+pub(super) use references::Resolver;
 use serde_json::json;
 
 use super::{
     State,
     decide::{Flow, Walk, send_back},
-    plan::{self, SUBMIT_PLAN, ValidPlan},
     state::Turn,
 };
 use crate::domain::{Event, RequestedCall, StepSpec, StepStatus, Task, headline};

@@ -62,7 +62,7 @@ fn scalar(result: &CallResult, path: Option<&str>, may_take_code: bool) -> Optio
 }
 
 /// Fills in references from the results of planned calls.
-pub(super) struct Resolver<F> {
+pub struct Resolver<F> {
     pub result_of: F,
     /// Whether another step's text may fill an argument.
     pub strings_are_data: bool,

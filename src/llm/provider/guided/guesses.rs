@@ -1,0 +1,159 @@
+//! Keeps a guided model from acting on a guess. Small models write a whole chain of calls at once, and make up what
+//! the earlier ones would give.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{calls_made, is_same};
+use crate::{
+    domain::{RequestedCall, ToolSpec, headline},
+    llm::{
+        parse::find_tool,
+        prompt::{Message, Prompt},
+    },
+};
+
+/// An argument whose name ends in one of these holds an id, whatever its value looks like.
+const ID_NAMES: [&str; 8] = ["id", "ids", "key", "number", "ref", "reference", "sku", "uuid"];
+const MADE_BEFORE: &str = "This call was made before, and is not made again. Go by its result.";
+
+/// Leaves those of `calls` that can be made now. The model asks for the others again once it has seen the results.
+/// If all are guesses, they stay with a fault, so that the model is told why.
+pub fn hold_back(calls: &mut Vec<RequestedCall>, prompt: &Prompt) {
+    let Some(first) = calls.first().map(|call| call.tool.clone()) else { return };
+    let known = Known::of(prompt);
+    let mut kept: Vec<(Risk, RequestedCall)> = Vec::new();
+    for mut call in calls.drain(..) {
+        let tool = find_tool(&call.tool, &prompt.tools);
+        let unknown = tool.map(|tool| known.lacks(&call, tool)).unwrap_or_default();
+        let risk = Risk::of(tool);
+        // A value that nobody gave, in a call that follows another tool's, stands in for that one's result.
+        if (call.tool != first && !unknown.is_empty()) || kept.iter().any(|(_, other)| is_same(other, &call)) {
+            continue;
+        }
+        let guessed = unknown.iter().find(|(name, value)| risk > Risk::None && is_id(name, value));
+
+        if let Some((name, value)) = guessed {
+            call.fault.get_or_insert_with(|| refusal(name, value));
+        } else if risk == Risk::Lasting && calls_made(prompt).any(|other| is_same(other, &call)) {
+            call.fault.get_or_insert(MADE_BEFORE.into());
+        }
+        kept.push((risk, call));
+    }
+    // A write waits for the reads beside it, even for one that has to be corrected first.
+    let least = kept.iter().map(|(risk, _)| *risk).min();
+    calls.extend(kept.into_iter().filter(|(risk, _)| Some(*risk) == least).map(|(_, call)| call));
+    if calls.iter().any(|call| call.fault.is_none()) {
+        calls.retain(|call| call.fault.is_none());
+    }
+}
+
+/// What a wrong call would cost.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Risk {
+    None,
+    /// It is not known to be a read, but may be repeated. Back ends that look things up by POST are like this.
+    Slight,
+    Lasting,
+}
+
+impl Risk {
+    fn of(tool: Option<&Arc<ToolSpec>>) -> Self {
+        match tool {
+            Some(tool) if !tool.idempotent => Self::Lasting,
+            Some(tool) if tool.has_effects => Self::Slight,
+            _ => Self::None,
+        }
+    }
+}
+
+/// All that the model has been told, in lower case.
+struct Known {
+    conversation: Vec<String>,
+    /// Each with the arguments of its call.
+    results: Vec<(String, String)>,
+}
+
+impl Known {
+    fn of(prompt: &Prompt) -> Self {
+        let notes = [Some(&prompt.instructions), prompt.memory.as_ref(), prompt.recalled.as_ref()];
+        let mut conversation: Vec<_> = notes.into_iter().flatten().map(|text| text.to_lowercase()).collect();
+        let mut results = Vec::new();
+        for (at, message) in prompt.history.iter().chain(&prompt.turn).enumerate() {
+            match message {
+                Message::User(passages) => conversation.push(passages.text_naming_files().to_lowercase()),
+                Message::Assistant(answer) if at < prompt.history.len() => {
+                    conversation.push(answer.text().to_lowercase())
+                }
+                // The model's own words in this turn prove nothing.
+                Message::Assistant(_) => {}
+                Message::Round { reply, results: outputs } => {
+                    let arguments = reply.calls.iter().map(|call| serde_json::json!(call.arguments).to_string());
+                    results.extend(
+                        arguments.zip(outputs).map(|(it, output)| (it.to_lowercase(), output.text().to_lowercase())),
+                    );
+                }
+            }
+        }
+        Self { conversation, results }
+    }
+
+    /// The values in `call` that come from nowhere, each with the name that it stands under.
+    fn lacks(&self, call: &RequestedCall, tool: &ToolSpec) -> Vec<(String, String)> {
+        let declared = format!("{} {}", tool.description, tool.parameters["properties"]).to_lowercase();
+        let is_known = |value: &str| {
+            let value = value.to_lowercase();
+            // An error often repeats the value that it was given, which does not make that value real.
+            let is_found = |(arguments, output): &(String, String)| holds(output, &value) && !holds(arguments, &value);
+            self.conversation.iter().any(|text| holds(text, &value)) || self.results.iter().any(is_found)
+        };
+        let mut values = Vec::new();
+        call.arguments.iter().for_each(|(name, value)| scalars(name, value, &mut values));
+        // The choices of an `enum` are quoted in the schema.
+        values.retain(|(name, value)| {
+            let is_choice = name != value && declared.contains(&Value::from(value.to_lowercase()).to_string());
+            !is_choice && !is_known(value)
+        });
+        values
+    }
+}
+
+fn scalars(name: &str, value: &Value, found: &mut Vec<(String, String)>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| scalars(name, item, found)),
+        Value::Object(members) => members.iter().for_each(|(name, member)| scalars(name, member, found)),
+        Value::String(text) if !text.trim().is_empty() => found.push((name.into(), text.trim().into())),
+        Value::Number(number) => found.push((name.into(), number.to_string())),
+        _ => {}
+    }
+}
+
+/// Whether `value` is in `text` as a whole, and not as a part of a longer id.
+fn holds(text: &str, value: &str) -> bool {
+    let is_id_char = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    text.match_indices(value).any(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + value.len()..]);
+        // In JSON, a line break before the value is written as `\n`.
+        (!before.ends_with(is_id_char) || before.ends_with("\\n")) && !after.starts_with(is_id_char)
+    })
+}
+
+/// Free text, amounts and dates are the model's to write. An id is not.
+fn is_id(name: &str, value: &str) -> bool {
+    let last_word = name.rfind(|c: char| c.is_uppercase() || c == '_').map_or(name, |at| &name[at..]);
+    let is_named =
+        name.ends_with("ID") || ID_NAMES.contains(&last_word.trim_start_matches('_').to_lowercase().as_str());
+    let is_one_word = value.chars().all(|c| c.is_alphanumeric() || "-_#".contains(c));
+    let is_code = is_one_word && value.contains(char::is_numeric) && value.contains(|c: char| c.is_ascii_alphabetic());
+    let is_address = value.contains('@') && !value.contains(char::is_whitespace);
+    is_named || is_code || is_address
+}
+
+fn refusal(name: &str, value: &str) -> Arc<str> {
+    let (name, value) = (headline(name, 80), headline(value, 80));
+    format!(
+        "Not run: the {name} {value} is in neither the conversation nor a result. Look it up first, or ask the user."
+    )
+    .into()
+}
