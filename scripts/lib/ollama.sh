@@ -5,7 +5,7 @@
 ollama_version=0.24.0
 # Calls tools natively, answers without a long think first, and fits in 8 GB of memory.
 preferred_model=qwen3:4b-instruct
-imported_model=errand-smollm2
+imported_model=errand-smollm3
 PATH=$PATH:$cache/ollama/bin
 
 install_ollama() {
@@ -93,34 +93,20 @@ choose_model() {
   say "This model is a small stand-in. Where Ollama's registry can be reached, use OLLAMA_MODEL=$preferred_model."
 }
 
-# Converts SmolLM2 from its publisher's weights, for networks that reach Hugging Face but not Ollama's registry.
+# Converts SmolLM3 from its publisher's weights, for networks that reach Hugging Face but not Ollama's registry.
 import_model() {
   local work=$cache/import
-  say "Ollama's registry cannot be reached. Importing SmolLM2-1.7B-Instruct from Hugging Face instead:"
-  say "3.4 GB to download and 12 GB of disk for a few minutes, of which 1.1 GB stays."
+  say "Ollama's registry cannot be reached. Importing SmolLM3-3B from Hugging Face instead:"
+  say "6.2 GB to download and 10 GB of disk for a few minutes, of which 1.9 GB stays."
   mkdir -p "$work"
   python3 -m venv "$work/venv" || die "The import needs Python 3 with venv. Install python3-venv (apt) or python3."
-  run "$work/venv/bin/pip" install --quiet huggingface_hub gguf || die "The import's Python packages did not install."
-  run "$work/venv/bin/hf" download HuggingFaceTB/SmolLM2-1.7B-Instruct --local-dir "$work/weights" \
-    config.json generation_config.json model.safetensors special_tokens_map.json tokenizer.json \
-    tokenizer_config.json >&2 || die "No model could be downloaded. Put a provider's key in .env instead."
-  quantize "$work"
-  cp scripts/lib/smollm2.Modelfile "$work/Modelfile"
+  run "$work/venv/bin/pip" install --quiet huggingface_hub gguf safetensors ml_dtypes ||
+    die "The import's Python packages did not install."
+  run "$work/venv/bin/hf" download HuggingFaceTB/SmolLM3-3B --local-dir "$work/weights" \
+    --include '*.json' --include '*.safetensors' >&2 ||
+    die "No model could be downloaded. Put a provider's key in .env instead."
+  run "$work/venv/bin/python" scripts/lib/smollm3_to_gguf.py "$work/weights" "$work/model.gguf"
+  cp scripts/lib/smollm3.Modelfile "$work/Modelfile"
   run ollama create "$imported_model" --file "$work/Modelfile"
   rm -rf "$work"
-}
-
-# Writes model.gguf. A scratch server does it, because the conversion leaves 7 GB of unused files in its store.
-quantize() {
-  local work=$1 server address blob
-  address=127.0.0.1:$(free_port)
-  spawn env HOME="$work" OLLAMA_MODELS="$work/models" OLLAMA_HOST="$address" ollama serve >"$work/log" 2>&1
-  server=$!
-  await "$server" ask "http://$address/api/version" || die "Ollama did not start: $(tail -n 1 "$work/log")"
-  echo 'FROM ./weights' >"$work/Modelfile"
-  run env OLLAMA_HOST="$address" ollama create raw --quantize q4_K_M --file "$work/Modelfile"
-  blob=$(OLLAMA_HOST=$address ollama show --modelfile raw | sed -n 's/^FROM //p')
-  stop "$server"
-  # Ollama picks the "default" pre-tokenizer, which splits punctuation wrongly for this model.
-  run "$work/venv/bin/gguf-new-metadata" --force --pre-tokenizer smollm "$blob" "$work/model.gguf"
 }
