@@ -4,16 +4,18 @@
 mod archives;
 mod conversations;
 pub mod doctor;
+mod files;
 
 use std::sync::Arc;
 
 pub use archives::Archives;
 pub use conversations::{ConversationError, Conversations};
+pub use files::Files;
 
 pub use crate::memory::search::SearchResult;
 pub use crate::store::{
-    Conversation, ConversationCursor, ConversationInfo, Coverage, ImportedMessage, Page, RunFilter, Scope, StoreError,
-    StoredMemory, StoredMessage,
+    Conversation, ConversationCursor, ConversationInfo, Coverage, FileError, ImportedMessage, NewFile, Page, RunFilter,
+    Scope, StoreError, StoredMemory, StoredMessage,
 };
 use crate::{
     config::{Config, ConfigError},
@@ -28,6 +30,7 @@ use crate::{
 pub struct App {
     pub engine: Engine,
     pub conversations: Conversations,
+    pub files: Files,
     store: Store,
 }
 
@@ -41,7 +44,8 @@ impl App {
             snapshot.toolbox.warm_up().await;
         }
         let engine = Engine::launch(config, store.clone(), snapshot, scope).await?;
-        Ok(Self { conversations: Conversations { store: store.clone(), engine: engine.clone() }, engine, store })
+        let conversations = Conversations { store: store.clone(), engine: engine.clone() };
+        Ok(Self { conversations, files: Files { store: store.clone() }, engine, store })
     }
 
     /// Gives later runs the agents, providers and tools of `config`. If it has a mistake, the old ones stay. The old

@@ -1,34 +1,10 @@
 //! What a request, a message or a tool's result consists of: text, and references to files.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer};
-use uuid::Uuid;
 
-pub type FileId = Uuid;
-
-/// Names a stored file. Its bytes are in the file table, and never in a log or a message.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct FileRef {
-    pub file_id: FileId,
-    pub name: Arc<str>,
-    pub media_type: Arc<str>,
-}
-
-impl FileRef {
-    /// For a picture that came without a name.
-    pub fn picture(file_id: FileId, media_type: &str) -> Self {
-        let extension = media_type.split_once('/').map_or(media_type, |(_, subtype)| subtype);
-        let name = format!("picture-{:08x}.{extension}", file_id.as_u128() as u32);
-        Self { file_id, name: name.into(), media_type: media_type.into() }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct File {
-    pub reference: FileRef,
-    pub bytes: Vec<u8>,
-}
+use super::{FileRef, file_name, numbered_names};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,10 +43,32 @@ impl Content {
         self.parts.as_deref().map_or_else(|| vec![Part::Text(self.text.clone())], <[Part]>::to_vec)
     }
 
+    /// Neither words nor a file.
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty() && !self.has_files()
+    }
+
+    /// `text`, and then `files`.
+    pub fn new(text: impl Into<Arc<str>>, files: impl IntoIterator<Item = FileRef>) -> Self {
+        [Part::Text(text.into())].into_iter().chain(files.into_iter().map(Part::File)).collect()
+    }
+
+    /// Makes each file's name safe, and numbers any that is repeated, so that no file hides another.
+    pub fn name_files(&mut self) {
+        let Some(parts) = &mut self.parts else { return };
+        let mut taken = HashSet::new();
+        for part in Arc::make_mut(parts) {
+            if let Part::File(file) = part {
+                let free = numbered_names(&file_name(&file.name)).find(|name| taken.insert(name.clone()));
+                file.name = free.expect("the numbers do not end").into();
+            }
+        }
+    }
+
     /// The same files, after other text.
     pub fn with_text(&self, text: impl Into<Arc<str>>) -> Self {
         match self.has_files() {
-            true => [Part::Text(text.into())].into_iter().chain(self.files().cloned().map(Part::File)).collect(),
+            true => Self::new(text, self.files().cloned()),
             false => text.into().into(),
         }
     }

@@ -3,6 +3,7 @@
 //! Whatever an [`Event`] contains is a storage format: a change must still read what was written before.
 
 mod content;
+mod file;
 mod ids;
 mod job;
 pub mod json;
@@ -12,6 +13,7 @@ mod run;
 mod text;
 
 pub use content::*;
+pub use file::*;
 pub use ids::*;
 pub use job::*;
 pub use memory::*;

@@ -54,3 +54,11 @@ pub(super) async fn erase_abandoned_imports(store: &Store) {
         store.discard_abandoned_imports(None).await.inspect_err(log_failure).ok();
     }
 }
+
+/// Deletes uploads that have expired, and whatever a crash left of a file that was being written or erased.
+pub(super) async fn erase_unused_files(store: &Store) {
+    loop {
+        sleep((store.file_limits().upload_lifetime / 4).min(Duration::from_secs(60))).await;
+        store.purge_files().await.inspect_err(log_failure).ok();
+    }
+}

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Capacity, Engine, EngineError, Parts, Result, Snapshot,
     cluster::{self, JobRunner, Lease, log_failure},
-    erase::{erase_abandoned_imports, erase_expired},
+    erase::{erase_abandoned_imports, erase_expired, erase_unused_files},
     run::Worker,
 };
 use crate::{
@@ -92,6 +92,7 @@ async fn background(parts: Arc<Parts>) {
         supervise("jobs", || jobs.run(worker, lease)),
         supervise("retention", || erase_expired(&worker.store, settings.retention)),
         supervise("imports", || erase_abandoned_imports(&worker.store)),
+        supervise("files", || erase_unused_files(&worker.store)),
         supervise("rate limits", || capacity.forget_idle_owners()),
     );
 }

@@ -30,7 +30,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     config::EngineSettings,
-    domain::{File, FileId, Owner, Run, RunId},
+    domain::{Owner, Run, RunId},
     store::{Page, RunFilter},
 };
 
@@ -89,11 +89,6 @@ impl Engine {
     /// The run whose idempotency key is the greatest within `keys`.
     pub async fn last_run_by_key(&self, owner: &Owner, keys: Range<String>) -> Result<Option<RunId>> {
         Ok(self.parts.worker.store.last_run_by_key(owner, keys).await?)
-    }
-
-    /// A file that one of the run's tools made.
-    pub async fn artifact(&self, owner: &Owner, run: RunId, file: FileId) -> Result<Option<File>> {
-        Ok(self.parts.worker.store.artifact(owner, run, file).await?)
     }
 
     /// The agents, providers and tools that new runs get.

@@ -62,6 +62,7 @@ impl Engine {
         LogIds::note_run(id);
         let conversation_id = request.conversation_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string().into());
         let user_input = request.user_input.clone();
+        let earlier_files = request.history.iter().flatten().flat_map(|it| it.content.files()).cloned().collect();
         let started = Event::RunStarted {
             conversation_id: conversation_id.clone(),
             origin: Some(request.origin),
@@ -73,6 +74,7 @@ impl Engine {
             owner: owner.clone(),
             conversation_id,
             user_input,
+            earlier_files,
             started: started.clone(),
             idempotency,
             worker: worker.id,

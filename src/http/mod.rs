@@ -23,7 +23,11 @@ pub use routes::document;
 use run_body::RunBody;
 pub use server::Server;
 
-use crate::{app::Conversations, config::CorsOrigins, engine::Engine};
+use crate::{
+    app::{Conversations, Files},
+    config::CorsOrigins,
+    engine::Engine,
+};
 
 type SharedState = Arc<ServerState>;
 type JsonResult<T> = Result<axum::Json<T>, Problem>;
@@ -32,6 +36,7 @@ type JsonResult<T> = Result<axum::Json<T>, Problem>;
 struct ServerState {
     engine: Engine,
     conversations: Conversations,
+    files: Files,
     auth: auth::Auth,
     cors_origins: CorsOrigins,
     base_path: String,

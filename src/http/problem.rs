@@ -11,14 +11,15 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    app::{ConversationError, StoreError},
+    app::{ConversationError, FileError, StoreError},
     domain::{ProviderFailure, RunError, RunErrorCode, RunId},
     engine::{BadCursor, EngineError},
 };
 
 pub(super) const PROBLEM_JSON: &str = "application/problem+json";
 
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, ToSchema, thiserror::Error)]
+#[error("{detail}")]
 pub struct Problem {
     pub status: u16,
     pub title: &'static str,
@@ -121,6 +122,19 @@ impl From<ConversationError> for Problem {
             ConversationError::Busy => Self::new(StatusCode::CONFLICT, "conversation_busy", error),
             ConversationError::Invalid(_) => Self::invalid_field(error),
             ConversationError::Store(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<FileError> for Problem {
+    fn from(error: FileError) -> Self {
+        match error {
+            FileError::NotFound => Self::not_found("file_not_found", error),
+            FileError::TooLarge { .. } => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "file_too_large", error),
+            FileError::StorageFull { .. } => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "storage_full", error),
+            // The request's body is what was being read.
+            FileError::Unreadable(cause) => cause.downcast().unwrap_or_else(Self::malformed_body),
+            FileError::Store(cause) => cause.into(),
         }
     }
 }

@@ -13,23 +13,31 @@ mod search;
 pub use conversations::*;
 use db::{Database, Decoded, Session, Sql, sql};
 pub use db::{Page, Result, StoreError};
+pub use files::{FileError, NewFile};
 pub use jobs::ClaimedJob;
 pub use runs::*;
 pub use search::{Corpus, Excerpt, IndexPosition, Passage, SearchIndex};
 
-use crate::config::{ConfigError, DatabaseSettings};
+use crate::config::{ConfigError, DatabaseSettings, FileLimits};
 
 #[derive(Clone)]
 pub struct Store {
     db: Database,
     writer: GroupCommit,
+    file_limits: FileLimits,
+    erasures: tokio::sync::watch::Sender<()>,
 }
 
 impl Store {
     /// Connects, and migrates the database if need be.
     pub async fn open(settings: &DatabaseSettings) -> Result<Self, ConfigError> {
         let db = Database::open(settings).await?;
-        Ok(Self { writer: GroupCommit::spawn(db.clone()), db })
+        Ok(Self {
+            writer: GroupCommit::spawn(db.clone()),
+            db,
+            file_limits: settings.files,
+            erasures: Default::default(),
+        })
     }
 
     async fn read(&self) -> Result<Session> {

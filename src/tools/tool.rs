@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{Artifact, ConversationKey, Owner, RunId, ToolSpec, Usage, Wait},
+    domain::{Artifact, ConversationKey, FileRef, Owner, RunId, ToolSpec, Usage, Wait},
     llm::Model,
 };
 
@@ -148,6 +148,8 @@ pub struct Output {
     /// URLs that `fetch_url` may then open. Never ones that came from the call's own arguments.
     pub links: Vec<Arc<str>>,
     pub artifacts: Vec<Artifact>,
+    /// Further artifacts, which the tool has saved in the store itself.
+    pub files: Vec<FileRef>,
     /// Of the model calls that the tool made.
     pub usage: Usage,
 }

@@ -55,10 +55,11 @@ async fn every_route_needs_credentials_and_hides_another_owners_ids() {
     let ann = app.bearing(ALICE_KEY).with_header("x-user-id", "ann");
     let request = json!({"user_input": "Refund it", "conversation_id": "private"});
     let run = ann.post("/api/agent/call_agent", request).await.expect(202);
-    let artifact = "INSERT INTO files (id, run, owner, name, created_at, media_type, bytes)
-                    SELECT id, id, owner, 'a.png', 0, 'image/png', ";
-    let bytes = if app.setup.database.is_postgres() { "'png'::bytea" } else { "x'00'" };
-    app.setup.database.execute(&format!("{artifact}{bytes} FROM runs")).await;
+    let artifact = "INSERT INTO files (id, owner, name, media_type, bytes, created_at)
+                    SELECT id, owner, 'a.png', 'image/png', 0, 0 FROM runs;
+                    INSERT INTO conversation_files (conversation, turn, file, name, run)
+                    SELECT conversation, turn, id, 'a.png', id FROM runs";
+    app.setup.database.execute(artifact).await;
     let others = [
         app.bearing(ALICE_KEY),
         app.bearing(ALICE_KEY).with_header("x-user-id", "Ann"),

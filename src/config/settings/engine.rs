@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
+use super::FileLimits;
 use crate::config::{ConfigError, Env};
 
 pub struct DatabaseSettings {
     pub url: SecretString,
     /// How long a process may be silent before its runs are taken over.
     pub lease: Duration,
+    pub files: FileLimits,
 }
 
 impl DatabaseSettings {
@@ -17,6 +19,7 @@ impl DatabaseSettings {
         Ok(Self {
             url: env.get("DATABASE_URL").unwrap_or("sqlite://data/errand.db").into(),
             lease: Duration::from_secs_f64(env.number("ERRAND_LEASE_SECS", 0.5..=86_400.0)?.unwrap_or(10.0)),
+            files: FileLimits::read(env)?,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod engine;
+mod files;
 mod http;
 mod logging;
 mod network;
@@ -11,6 +12,7 @@ mod tools;
 
 pub use agents::*;
 pub use engine::*;
+pub use files::*;
 pub use http::*;
 pub use logging::*;
 pub use network::*;

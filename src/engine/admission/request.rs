@@ -4,7 +4,9 @@
 
 use crate::{
     config::{AgentSettings, MAX_STEPS},
-    domain::{ChatMessage, Mode, Owner, Reflection, Role, RunRequest, headline, is_conversation_id},
+    domain::{
+        ChatMessage, MAX_FILES_IN_MESSAGE, Mode, Owner, Reflection, Role, RunRequest, headline, is_conversation_id,
+    },
     engine::{EngineError, Snapshot},
     schema,
 };
@@ -13,13 +15,21 @@ const MAX_INPUT_BYTES: usize = 1 << 20;
 
 impl Snapshot {
     /// Gives the request as it will be stored and run.
-    pub(in crate::engine) fn check(&self, owner: &Owner, request: RunRequest) -> Result<RunRequest, EngineError> {
-        if request.user_input.text().trim().is_empty() {
+    pub(in crate::engine) fn check(&self, owner: &Owner, mut request: RunRequest) -> Result<RunRequest, EngineError> {
+        if request.user_input.is_blank() {
             return refuse("user_input", "is required, and must not be blank".into());
         }
         if request.user_input.text().len() > MAX_INPUT_BYTES {
             return refuse("user_input", format!("is longer than {MAX_INPUT_BYTES} bytes; send less"));
         }
+        if request.user_input.files().count() > MAX_FILES_IN_MESSAGE {
+            return refuse(
+                "files",
+                format!("must be at most {MAX_FILES_IN_MESSAGE}; send the rest in another message"),
+            );
+        }
+        request.user_input.name_files();
+        request.history.iter_mut().flatten().for_each(|message| message.content.name_files());
         if request.conversation_id.as_ref().is_some_and(|id| !is_conversation_id(id)) {
             return refuse("conversation_id", "must be 1 to 128 printable characters".into());
         }

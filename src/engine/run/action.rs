@@ -5,12 +5,13 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time::Instant;
-use uuid::Uuid;
 
+use super::journal::persistently;
 use crate::{
     agent::unknown_outcome,
-    domain::{Arguments, Artifact, CallResult, CallStatus, File, FileRef, Part, shorten_partly_read},
+    domain::{Arguments, Artifact, CallResult, CallStatus, Content, Owner, shorten_partly_read},
     engine::metrics,
+    store::{FileError, NewFile, Store},
     tools::{MAX_OUTPUT_BYTES, Output, Registered, ToolContext, ToolError},
 };
 
@@ -19,7 +20,8 @@ pub(super) async fn execute(
     cx: &ToolContext<'_>,
     arguments: &Arguments,
     default_timeout: Duration,
-) -> (CallResult, Vec<File>) {
+    store: &Store,
+) -> CallResult {
     let (limit, started) = (tool.about.timeout.unwrap_or(default_timeout), Instant::now());
     let cx = &ToolContext { deadline: cx.deadline.min(started + limit), ..*cx };
     let called = match tokio::time::timeout(limit, AssertUnwindSafe(tool.call(cx, arguments)).catch_unwind()).await {
@@ -27,12 +29,12 @@ pub(super) async fn execute(
         Ok(Err(_panic)) => Err(ToolError::OutcomeUnknown("The tool crashed.".into())),
         Err(_) => Err(ToolError::OutcomeUnknown(format!("The call timed out after {} s.", limit.as_secs_f32()))),
     };
-    let (result, files) = match called {
-        Ok(output) => succeeded(output),
-        Err(error) => (failed(error, tool), Vec::new()),
+    let result = match called {
+        Ok(output) => succeeded(output, store, cx.owner).await,
+        Err(error) => failed(error, tool),
     };
     metrics::tool_ran(&tool.about.name, &result, started.elapsed());
-    (result, files)
+    result
 }
 
 fn failed(error: ToolError, tool: &Registered) -> CallResult {
@@ -44,13 +46,23 @@ fn failed(error: ToolError, tool: &Registered) -> CallResult {
     }
 }
 
-fn succeeded(Output { text, unread_bytes, number, links, artifacts, usage }: Output) -> (CallResult, Vec<File>) {
-    let file =
-        |Artifact { media_type, bytes }| File { reference: FileRef::picture(Uuid::now_v7(), &media_type), bytes };
-    let files: Vec<_> = artifacts.into_iter().map(file).collect();
-    let references = files.iter().map(|file| Part::File(file.reference.clone()));
-    let output = [Part::Text(capped(&text, unread_bytes).into())].into_iter().chain(references).collect();
-    (CallResult { status: CallStatus::Ok, output, number, links, usage }, files)
+async fn succeeded(output: Output, store: &Store, owner: &Owner) -> CallResult {
+    let Output { text, unread_bytes, number, links, artifacts, mut files, usage } = output;
+    let mut text = capped(&text, unread_bytes);
+    for Artifact { media_type, bytes } in &artifacts {
+        // Only an outage is waited out. A limit would be met again.
+        let save = || async {
+            match store.save_file(owner, NewFile::artifact("", media_type), bytes.as_slice()).await {
+                Err(FileError::Store(outage)) => Err(outage),
+                saved => Ok(saved),
+            }
+        };
+        match persistently(save).await.unwrap_or(Err(FileError::NotFound)) {
+            Ok(file) => files.push(file.reference),
+            Err(error) => text += &format!("\n[A file could not be kept, so the user does not have it. {error}]"),
+        }
+    }
+    CallResult { status: CallStatus::Ok, output: Content::new(text, files), number, links, usage }
 }
 
 pub fn capped(text: &str, unread_bytes: usize) -> String {

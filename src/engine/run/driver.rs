@@ -40,7 +40,8 @@ impl<'a> Driver<'a> {
         log: Vec<Event>,
     ) -> Self {
         let journal = Journal::new(&log);
-        let effects = Effects::new(snapshot.clone(), run.clone(), &context, journal.state.elapsed_ms);
+        let effects =
+            Effects::new(snapshot.clone(), worker.store.clone(), run.clone(), &context, journal.state.elapsed_ms);
         Self { worker, run, snapshot, context: context.into(), effects, journal, others_waiting: false }
     }
 
@@ -87,10 +88,7 @@ impl<'a> Driver<'a> {
         self.effects.performer.relay.take_notices().into_iter().for_each(|notice| self.journal.record(notice));
         for performed in performed {
             match performed {
-                Performed::Event(event, files) => {
-                    self.journal.record(event);
-                    self.journal.effects.files.extend(files.into_iter().map(Arc::new));
-                }
+                Performed::Event(event) => self.journal.record(event),
                 Performed::WaitedFor(tool) => {
                     self.context = self.context.after_waiting_for(tool, &self.snapshot.toolbox.registry).into();
                 }

@@ -20,17 +20,17 @@ use tracing::Instrument;
 use super::{action, active::ActiveRun, relay::Relay};
 use crate::{
     agent::{self, Call, RunContext, State, Work},
-    domain::{CallResult, CallStatus, Event, File, Reply, ResetReason, RunError, RunErrorCode, Task},
+    domain::{CallResult, CallStatus, Event, Reply, ResetReason, RunError, RunErrorCode, Task},
     engine::{LogIds, Snapshot, metrics},
     llm::{Listener, Model, Prompt},
+    store::Store,
     tools::ToolContext,
 };
 
 const MODEL_CALLS_AT_ONCE: usize = 4;
 
 pub(super) enum Performed {
-    /// With the files that it refers to.
-    Event(Event, Vec<File>),
+    Event(Event),
     WaitedFor(Arc<str>),
 }
 
@@ -44,6 +44,7 @@ pub(super) struct Effects {
 /// What the tasks of one run share.
 pub(super) struct Performer {
     snapshot: Arc<Snapshot>,
+    store: Store,
     run: Arc<ActiveRun>,
     pub relay: Relay,
     model_calls: Semaphore,
@@ -53,13 +54,20 @@ pub(super) struct Performer {
 }
 
 impl Effects {
-    pub fn new(snapshot: Arc<Snapshot>, run: Arc<ActiveRun>, context: &RunContext, spent_ms: u64) -> Self {
+    pub fn new(
+        snapshot: Arc<Snapshot>,
+        store: Store,
+        run: Arc<ActiveRun>,
+        context: &RunContext,
+        spent_ms: u64,
+    ) -> Self {
         let (resumed_at, spent_before) = (Instant::now(), Duration::from_millis(spent_ms));
         let performer = Performer {
             relay: Relay::new(run.feed.clone()),
             model_calls: Semaphore::new(MODEL_CALLS_AT_ONCE),
             deadline: resumed_at + context.agent.timeout.saturating_sub(spent_before),
             snapshot,
+            store,
             run,
             resumed_at,
             spent_before,
@@ -158,7 +166,7 @@ impl Performer {
                 }
                 Err(error) => Event::ModelFailed { task, error },
             };
-            Performed::Event(event, Vec::new())
+            Performed::Event(event)
         })
     }
 
@@ -185,11 +193,11 @@ impl Performer {
                 timezone: &context.timezone,
                 deadline: self.deadline,
             };
-            let (result, files) = match context.tool(&name) {
-                Some(tool) => action::execute(tool, &cx, &arguments, self.snapshot.tool_timeout).await,
-                None => (CallResult::new(CallStatus::Rejected, "The tool is no longer available."), Vec::new()),
+            let result = match context.tool(&name) {
+                Some(tool) => action::execute(tool, &cx, &arguments, self.snapshot.tool_timeout, &self.store).await,
+                None => CallResult::new(CallStatus::Rejected, "The tool is no longer available."),
             };
-            Performed::Event(Event::ToolFinished { call_id, result: Arc::new(result) }, files)
+            Performed::Event(Event::ToolFinished { call_id, result: Arc::new(result) })
         };
         Box::pin(run.instrument(metrics::tool_span(call)))
     }

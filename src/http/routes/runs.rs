@@ -143,10 +143,15 @@ async fn read_artifact(
     owner: Owner,
     Path((id, artifact_id)): Path<(Uuid, Uuid)>,
 ) -> Result<Response, Problem> {
-    let artifact = state.engine.artifact(&owner, id, artifact_id).await?;
+    let artifact = state.files.artifact(&owner, id, artifact_id).await?;
     let artifact = artifact.ok_or_else(|| Problem::not_found("artifact_not_found", "There is no such artifact."))?;
     // A tool chose the type and the bytes, so the browser must run nothing in them.
     let inert =
         [(header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((inert, [(header::CONTENT_TYPE, &*artifact.reference.media_type)], artifact.bytes).into_response())
+    Ok((
+        inert,
+        [(header::CONTENT_TYPE, &*artifact.reference.media_type)],
+        axum::body::Body::from_stream(state.files.read(&artifact)),
+    )
+        .into_response())
 }

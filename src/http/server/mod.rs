@@ -45,6 +45,7 @@ impl Server {
             events_tokens: EventsTokens::load(&app).await?,
             engine: app.engine,
             conversations: app.conversations,
+            files: app.files,
             auth,
             cors_origins: settings.cors_origins.clone(),
             base_path: settings.base_path.clone(),

@@ -27,7 +27,7 @@ impl Store {
                             updated_at = excluded.updated_at,
                             messages = c.messages + excluded.messages
                         RETURNING id, messages, active_run");
-        let title = title(new.first().map_or("", |first| first.content.text()));
+        let title = new.first().map(|first| title(&first.content)).unwrap_or_default();
         let grow = grow.bind(owner_key(owner)).bind(conversation_id).bind(title).bind(now_ms()).bind(new.len());
 
         let mut tx = self.begin().await?;

@@ -15,6 +15,7 @@ const EXPIRED_AT_ONCE: usize = 50;
 impl Store {
     pub async fn erase(&self, conversation: ConversationKey) -> Result<()> {
         self.write::<()>(sql("DELETE FROM conversations WHERE id = $1").bind(conversation)).await?;
+        self.purge_files().await?;
         self.empty_write_ahead_log().await
     }
 
@@ -39,6 +40,7 @@ impl Store {
             after = last;
         }
         if erased > 0 {
+            self.purge_files().await?;
             self.empty_write_ahead_log().await?;
         }
         Ok(erased)
@@ -46,7 +48,7 @@ impl Store {
 
     /// SQLite's log still holds the pages as they were. Waiting for a long reader, such as a backup, would hold up
     /// every run, so in that case the log is left to be overwritten.
-    async fn empty_write_ahead_log(&self) -> Result<()> {
+    pub(in crate::store) async fn empty_write_ahead_log(&self) -> Result<()> {
         let db = &mut self.db.writers.acquire().await?;
         if db.is_postgres() {
             return Ok(());

@@ -83,7 +83,7 @@ impl<'a> Import<'a> {
                         WHERE id = $1 AND messages = $4 AND active_run IS NULL
                             AND (import_id = $2 OR (import_id IS NULL AND $5 = 0))");
         let first = messages.first().filter(|_| self.stored + self.written == 0);
-        let title = first.map(|first| title(first.content.text()));
+        let title = first.map(|first| title(&first.content));
         let hold = hold.bind(conversation).bind(self.id).bind(now_ms()).bind(self.stored).bind(self.written);
         if hold.bind(title.as_deref()).run(tx).await? == 0 {
             return Ok(None);
@@ -118,7 +118,7 @@ impl Store {
         let mut tx = self.begin().await?;
         let started = Instant::now();
         let Some(conversation) = import.write(&mut tx, messages).await? else { return Ok(false) };
-        commit_and_give_way(tx, started).await?;
+        tx.commit_and_give_way(started).await?;
         import.conversation = Some(conversation);
         import.written += messages.len() as i64;
         Ok(true)
@@ -201,19 +201,9 @@ impl Store {
                 sql(release).bind(conversation).run(&mut tx).await?;
                 return tx.commit().await;
             }
-            commit_and_give_way(tx, started).await?;
+            tx.commit_and_give_way(started).await?;
         }
     }
-}
-
-/// Other processes poll for SQLite's one write lock, so it is left free for as long as it was held.
-async fn commit_and_give_way(tx: Session, started: Instant) -> Result<()> {
-    let is_postgres = tx.is_postgres();
-    tx.commit().await?;
-    if !is_postgres {
-        tokio::time::sleep(started.elapsed()).await;
-    }
-    Ok(())
 }
 
 /// No conversation's id has a control character.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::usage::{self, UsageRow};
 use crate::{
-    domain::{ConversationKey, Owner, RunId, Usage, headline},
+    domain::{Content, ConversationKey, Owner, RunId, Usage, headline},
     store::{
         Store,
         db::{Millis, Page, Result, Sql, from_json, owner_key, sql},
@@ -93,6 +93,7 @@ impl Store {
 }
 
 /// The title of a conversation that opens with `first_message`.
-pub(in crate::store) fn title(first_message: &str) -> String {
-    headline(first_message, 80)
+pub(in crate::store) fn title(first_message: &Content) -> String {
+    let file = first_message.files().next().filter(|_| first_message.text().trim().is_empty());
+    headline(file.map_or(first_message.text(), |file| &file.name), 80)
 }

@@ -168,6 +168,17 @@ impl Session {
         Ok(())
     }
 
+    /// For one of many transactions in a row, which has held its locks since `began`. Other processes poll for SQLite's
+    /// one write lock, so it is left free for as long as it was held.
+    pub async fn commit_and_give_way(self, began: Instant) -> Result<()> {
+        let is_postgres = self.is_postgres();
+        self.commit().await?;
+        if !is_postgres {
+            sleep(began.elapsed()).await;
+        }
+        Ok(())
+    }
+
     async fn execute(&mut self, statements: &str) -> Result<()> {
         let (link, deadline) = self.exchange();
         Ok(deadline.enforce(link.execute(statements)).await?)

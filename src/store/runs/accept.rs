@@ -7,10 +7,11 @@ use super::{
     leases::{Claim, PARKED, Scope},
 };
 use crate::{
-    domain::{Content, ConversationKey, EVENT_FORMAT, Event, Owner, Role, RunId, WorkerId},
+    domain::{Content, ConversationKey, EVENT_FORMAT, Event, FileRef, Owner, Role, RunId, WorkerId},
     store::{
         conversations::{MessageInsert, insert_messages, title},
         db::{Result, Session, each, now_ms, owner_key, row, sql, to_json},
+        files::{Attachment, attach},
     },
 };
 
@@ -21,6 +22,8 @@ pub struct NewRun {
     pub owner: Owner,
     pub conversation_id: Arc<str>,
     pub user_input: Content,
+    /// Those in the history that the client sent.
+    pub earlier_files: Vec<FileRef>,
     pub started: Event,
     /// The caller's key, and a digest of the request that came with it.
     pub idempotency: Option<(String, String)>,
@@ -43,6 +46,7 @@ struct LockedConversation {
     messages: i64,
     turns: i64,
     active_run: RunId,
+    has_files: bool,
 }
 
 pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Accepted>> {
@@ -53,7 +57,7 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
     let (mut outcomes, mut rows, mut events, mut messages) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for &run in runs {
         let owner = owner_key(&run.owner);
-        let &LockedConversation { id, turns, active_run, messages: count, .. } =
+        let &LockedConversation { id, turns, active_run, messages: count, has_files, .. } =
             conversations[&(&*owner, &*run.conversation_id)];
         let (status, worker) = if active_run == run.id {
             let claim = Claim {
@@ -65,6 +69,7 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
                 epoch: FIRST_EPOCH,
                 earlier_messages: count - 1,
                 takeovers: 0,
+                has_files: has_files || run.user_input.has_files() || !run.earlier_files.is_empty(),
             };
             messages.push(MessageInsert::of_run(id, run.id, claim.earlier_messages, Role::User, &run.user_input));
             outcomes.push(Accepted::Started(claim));
@@ -78,6 +83,10 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
             outcomes.push(Accepted::QueueFull);
             continue;
         };
+        let earlier = run.earlier_files.iter().map(|file| (0, file));
+        for (turn, file) in Vec::from_iter(earlier.chain(run.user_input.files().map(|file| (turns, file)))) {
+            attach(tx, Attachment { owner: &run.owner, conversation: id, turn, run: None }, file).await?;
+        }
         let (key, fingerprint) = run.idempotency.as_ref().map(|(key, digest)| (&**key, &**digest)).unzip();
         rows.push(row![run.id, id, turns, owner, status, worker, FIRST_EPOCH, key, fingerprint]);
         events.push(row![run.id, 0_i64, EVENT_FORMAT, to_json(&[&run.started])]);
@@ -94,17 +103,19 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
 async fn lock_conversations(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<LockedConversation>> {
     let now = now_ms();
     let rows = runs.iter().map(|run| {
-        let title = title(run.user_input.text());
+        let title = title(&run.user_input);
         row![owner_key(&run.owner), &*run.conversation_id, title, now, now, 1_i64, 1_i64, run.id]
     });
+    // SQLite does not know a table by its alias in RETURNING.
     let lock = "
-        INSERT INTO conversations AS c (owner, name, title, created_at, updated_at, messages, turns, active_run) {rows}
+        INSERT INTO conversations (owner, name, title, created_at, updated_at, messages, turns, active_run) {rows}
         ON CONFLICT (owner, name) DO UPDATE SET
             updated_at = excluded.updated_at,
-            messages = c.messages + CASE WHEN c.active_run IS NULL THEN 1 ELSE 0 END,
-            turns = c.turns + 1,
-            active_run = coalesce(c.active_run, excluded.active_run)
-        RETURNING id, owner, name, messages, turns, active_run";
+            messages = conversations.messages + CASE WHEN conversations.active_run IS NULL THEN 1 ELSE 0 END,
+            turns = conversations.turns + 1,
+            active_run = coalesce(conversations.active_run, excluded.active_run)
+        RETURNING id, owner, name, messages, turns, active_run,
+            EXISTS (SELECT 1 FROM conversation_files WHERE conversation = conversations.id) AS has_files";
     each(lock, rows).all(tx).await
 }
 

@@ -12,13 +12,13 @@ use super::{
 };
 use crate::{
     domain::{
-        Content, ConversationKey, EVENT_FORMAT, Event, File, Finding, Job, Role, RunId, RunStatus, Usage, WorkerId,
+        Content, ConversationKey, EVENT_FORMAT, Event, FileRef, Finding, Job, Role, RunId, RunStatus, Usage, WorkerId,
     },
     store::{
         Store,
         conversations::{MessageInsert, insert_messages, usage},
         db::{Result, Session, each, row, sql, to_json},
-        files::{NewFile, insert_files},
+        files::{Attachment, attach},
         jobs,
     },
 };
@@ -34,10 +34,26 @@ pub struct Append {
     pub release: Option<Release>,
 }
 
+impl Append {
+    /// The files that its calls made, which join the conversation in the same commit.
+    pub(super) fn artifacts(&self) -> impl Iterator<Item = &FileRef> {
+        let results = self.events.iter().filter_map(|event| match event {
+            Event::ToolFinished { result, .. } => Some(result),
+            _ => None,
+        });
+        results.flat_map(|result| result.output.files())
+    }
+
+    /// The conversation whose rows it changes, apart from those of its own run.
+    pub(super) fn changes(&self) -> Option<ConversationKey> {
+        let finishes = matches!(self.release, Some(Release::Finish { .. }));
+        (finishes || self.artifacts().next().is_some()).then_some(self.claim.conversation)
+    }
+}
+
 /// What is written in the same commit as the events that cause it.
 #[derive(Clone, Default)]
 pub struct SideEffects {
-    pub files: Vec<Arc<File>>,
     pub jobs: Vec<Job>,
     /// Commands for the inboxes of other runs, such as a child's result for its parent.
     pub commands: Vec<(RunId, Command)>,
@@ -75,7 +91,7 @@ pub(super) struct Draft {
     pub text: String,
 }
 
-pub(super) struct FinishingRun<'a> {
+struct FinishingRun<'a> {
     claim: &'a Claim,
     status: RunStatus,
     answer: Option<&'a Content>,
@@ -84,7 +100,7 @@ pub(super) struct FinishingRun<'a> {
 }
 
 /// The runs that these appends finish.
-pub(super) fn finishing_runs<'a>(appends: &[&'a Append]) -> Vec<FinishingRun<'a>> {
+fn finishing_runs<'a>(appends: &[&'a Append]) -> Vec<FinishingRun<'a>> {
     let finishing = |append: &&'a Append| match &append.release {
         Some(Release::Finish { status, answer, findings, usage }) => Some(FinishingRun {
             claim: &append.claim,
@@ -104,7 +120,7 @@ impl Store {
         let finishing =
             [FinishingRun { claim, status: RunStatus::Failed, answer: None, findings: &[], usage: Usage::default() }];
         let mut tx = self.begin().await?;
-        lock_conversations(&mut tx, &finishing).await?;
+        lock_conversations(&mut tx, vec![claim.conversation]).await?;
         let hold = sql("UPDATE runs SET draft = NULL WHERE id = $1 AND epoch = $2").bind(claim.run).bind(claim.epoch);
         if hold.run(&mut tx).await? > 0 {
             finish(&mut tx, &finishing).await?;
@@ -120,12 +136,11 @@ pub(super) async fn write_drafts(tx: &mut Session, drafts: &[&Draft]) -> Result<
     each(update, latest.values().map(|draft| row![draft.run, draft.epoch, &*draft.text])).run(tx).await
 }
 
-/// Keeps the lock order for the runs that are finishing. SQLite has one lock for everything.
-pub(super) async fn lock_conversations(tx: &mut Session, finishing: &[FinishingRun<'_>]) -> Result<()> {
+/// Keeps the lock order for the conversations that appends change. SQLite has one lock for everything.
+pub(super) async fn lock_conversations(tx: &mut Session, mut keys: Vec<ConversationKey>) -> Result<()> {
     if !tx.is_postgres() {
         return Ok(());
     }
-    let mut keys: Vec<_> = finishing.iter().map(|run| run.claim.conversation).collect();
     keys.sort_unstable();
     let lock = "SELECT id FROM conversations WHERE id IN ({rows}) ORDER BY id FOR NO KEY UPDATE";
     each(lock, keys.into_iter().map(|key| row![key])).run(tx).await
@@ -136,15 +151,17 @@ pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<A
     let is_stored = |append: &Append| stored.contains(&(append.claim.run, append.seq as i64));
     let held: Vec<_> = appends.iter().copied().filter(|append| is_stored(append)).collect();
 
-    let files = held.iter().flat_map(|Append { claim, effects, .. }| {
-        effects.files.iter().map(|file| NewFile {
+    for append @ Append { claim, .. } in &held {
+        let to = Attachment {
             owner: &claim.owner,
             conversation: claim.conversation,
-            run: claim.run,
-            file,
-        })
-    });
-    insert_files(tx, files.collect()).await?;
+            turn: claim.turn,
+            run: Some(claim.run),
+        };
+        for file in append.artifacts() {
+            attach(tx, to, file).await?;
+        }
+    }
 
     let mut made_ready = finish(tx, &finishing_runs(&held)).await?;
     for Append { claim, effects, release, .. } in held {

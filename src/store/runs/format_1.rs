@@ -20,7 +20,7 @@ pub(super) fn convert(mut event: Value) -> serde_json::Result<Event> {
         && let Some(pictures) = result.get("artifacts")
     {
         let files = Vec::<Picture>::deserialize(pictures)?.into_iter();
-        let files = files.map(|picture| Part::File(FileRef::picture(picture.artifact_id, &picture.media_type)));
+        let files = files.map(|picture| Part::File(FileRef::unnamed(picture.artifact_id, &picture.media_type)));
         let text = Part::Text(Deserialize::deserialize(&result["output"])?);
         result["output"] = json!([text].into_iter().chain(files).collect::<Content>());
     }

@@ -40,9 +40,11 @@ pub struct Claim {
     pub earlier_messages: i64,
     /// How many drivers in a row have died without adding to the log.
     pub takeovers: i64,
+    /// Whether the conversation had any when the run was claimed. If not, nobody need ask for them.
+    pub has_files: bool,
 }
 
-type ClaimRow = (RunId, String, ConversationKey, i64, i64, i64, i64);
+type ClaimRow = (RunId, String, ConversationKey, i64, i64, i64, i64, bool);
 
 /// Every `status <> 'completed'` beside a narrower test is there so that SQLite uses the partial index.
 pub(super) const UNFINISHED: &str =
@@ -100,13 +102,24 @@ impl Store {
                  taken_at_seq = {last_seq}
              WHERE id IN (SELECT id FROM free)
              RETURNING id, owner, conversation, turn, epoch, takeovers,
-                 (SELECT c.messages - 1 FROM conversations c WHERE c.id = runs.conversation)"
+                 (SELECT c.messages - 1 FROM conversations c WHERE c.id = runs.conversation),
+                 EXISTS (SELECT 1 FROM conversation_files f WHERE f.conversation = runs.conversation)"
         ));
         let rows = take.all(&mut tx).await?;
         tx.commit().await?;
-        let claim = |(run, owner, conversation, turn, epoch, takeovers, earlier_messages): ClaimRow| {
+        let claim = |(run, owner, conversation, turn, epoch, takeovers, earlier_messages, has_files): ClaimRow| {
             let owner = from_json(&owner).inspect_err(|error| tracing::error!(%error, %run, "a run has no owner"));
-            Some(Claim { run, worker, owner: owner.ok()?, conversation, turn, epoch, earlier_messages, takeovers })
+            Some(Claim {
+                run,
+                worker,
+                owner: owner.ok()?,
+                conversation,
+                turn,
+                epoch,
+                earlier_messages,
+                takeovers,
+                has_files,
+            })
         };
         Ok(rows.into_iter().filter_map(claim).collect())
     }

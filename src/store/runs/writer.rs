@@ -139,7 +139,7 @@ async fn commit(mut tx: Session, writes: &[Write]) -> Result<Outcomes> {
             Write::Draft(draft) => drafts.push(draft),
         }
     }
-    append::lock_conversations(&mut tx, &append::finishing_runs(&appends)).await?;
+    append::lock_conversations(&mut tx, appends.iter().filter_map(|append| append.changes()).collect()).await?;
     let accepted = accept::write(&mut tx, &runs).await?;
     append::write_drafts(&mut tx, &drafts).await?;
     let appended = append::write(&mut tx, &appends).await?;
