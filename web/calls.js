@@ -1,11 +1,11 @@
-// A tool call, a review and a plot, as elements.
+// A tool call, a review and an artifact, as elements.
 
 import { readArtifact } from "./api.js";
 import { el, fill } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, explain, notice } from "./widgets.js";
 
-/** @import { Review, ToolCall } from "./types.js" */
+/** @import { Artifact, Review, ToolCall } from "./types.js" */
 
 /** Characters that would hide or reorder part of what is being approved. Joiners belong to ordinary writing. */
 const INVISIBLE = /(?![\u200c\u200d])\p{Cf}/gu;
@@ -66,12 +66,23 @@ export function reviewView({ status, score, summary, issues, corrections }) {
 }
 
 /**
+ * A picture is shown, and any other file is a link that downloads it.
+ * @param {string} runId
+ * @param {Artifact} artifact
+ * @param {string} tool
+ */
+export function artifactView(runId, { artifact_id, name, media_type, url }, tool) {
+  if (/^image\/(png|jpeg|gif|webp)$/.test(media_type)) return plotView(runId, artifact_id, tool);
+  return el("p", {}, el("a", { href: url, download: name }, name));
+}
+
+/**
  * An `img` cannot send the key, so the picture is fetched. As a `data:` URL it has no origin to script, even in a tab of its own.
  * @param {string} runId
  * @param {string} artifactId
  * @param {string} tool
  */
-export function plotView(runId, artifactId, tool) {
+function plotView(runId, artifactId, tool) {
   const figure = el("figure", { class: "plot" });
   const reader = new FileReader();
   reader.onload = () => fill(figure, el("img", { src: String(reader.result), alt: `A picture made by ${tool}` }));

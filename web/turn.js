@@ -1,7 +1,7 @@
 // One run on the page: the request, the work, approvals, plots, the answer and what it cost.
 
 import { Approvals } from "./approvals.js";
-import { plotView } from "./calls.js";
+import { artifactView } from "./calls.js";
 import { el, fill } from "./dom.js";
 import { follow } from "./follow.js";
 import { icon } from "./icons.js";
@@ -127,7 +127,7 @@ export class Turn {
 
   /** @param {ToolCall} call */
   #showPlots({ artifacts, tool }) {
-    this.#plots.append(...artifacts.map(({ artifact_id }) => plotView(this.run.run_id, artifact_id, tool)));
+    this.#plots.append(...artifacts.map((artifact) => artifactView(this.run.run_id, artifact, tool)));
   }
 
   #showProgress() {

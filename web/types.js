@@ -49,9 +49,11 @@
  * @property {Record<string, unknown>} arguments its numbers are `JSON.rawJSON` values
  * @property {string} status
  * @property {string | null} output
- * @property {{artifact_id: string}[]} artifacts
+ * @property {Artifact[]} artifacts
  * @property {boolean} may_have_happened an earlier call like it has an unknown outcome
  */
+
+/** @typedef {{artifact_id: string, name: string, media_type: string, url: string}} Artifact */
 
 /**
  * @typedef {{type: "thought", text: string}

@@ -1,11 +1,12 @@
-//! Importing and exporting conversations, a batch of messages at a time. The files are left to the front end.
+//! Importing and exporting conversations, a batch of messages at a time. The disk is left to the front end.
 
 use anyhow::{Context, ensure};
 use futures_util::{Stream, TryStreamExt};
 
+use super::Files;
 use crate::{
     config::{ConfigError, DatabaseSettings},
-    domain::{ConversationKey, Owner},
+    domain::{ConversationKey, Owner, StoredFile},
     memory::search,
     store::{
         Conversation, ConversationInfo, Import, ImportedMessage, MessageDetail, Store, StoreError, StoredMemory,
@@ -41,6 +42,15 @@ impl Archives {
         let mut conversations = self.store.conversations(owner, None, i32::MAX as usize).await?.items;
         conversations.sort_unstable_by_key(|conversation| conversation.key);
         Ok(conversations)
+    }
+
+    pub fn files(&self) -> Files {
+        Files { store: self.store.clone() }
+    }
+
+    /// Oldest first.
+    pub async fn files_of(&self, conversation: &Conversation) -> Result<Vec<StoredFile>, StoreError> {
+        self.store.conversation_files(conversation.key).await
     }
 
     /// Gives each message to `write`, and returns the memory. Returns None if the conversation has been erased.

@@ -1,16 +1,18 @@
 //! `errand ask`: one run, with only its answer on standard output.
 
-use std::process::ExitCode;
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, bail};
 
 use super::{
+    files::{DEFAULT_FOLDER, attach, save_artifacts},
     own_app, print_line,
     signals::Stop,
     terminal::{inert, inert_json},
 };
 use crate::{
-    domain::{Origin, Owner, Run, RunRequest, RunStatus},
+    app::App,
+    domain::{Content, Origin, Owner, Run, RunRequest, RunStatus},
     engine::Engine,
 };
 
@@ -19,6 +21,12 @@ pub(super) struct Args {
     /// What to ask; `-` reads standard input
     #[arg(allow_hyphen_values = true)]
     text: String,
+    /// Attach this file; may be given several times
+    #[arg(long = "file", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// Where to save the files that tools make
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_FOLDER)]
+    save_to: PathBuf,
     /// Print the whole run as JSON
     #[arg(long)]
     json: bool,
@@ -30,26 +38,32 @@ pub(super) struct Args {
     agent: Option<String>,
 }
 
-pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let text = match args.text.as_str() {
-        "-" => std::io::read_to_string(std::io::stdin()).context("standard input is not UTF-8 text")?,
-        _ => args.text,
-    };
-    let request =
-        RunRequest { conversation_id: args.conversation.map(Into::into), agent: args.agent, ..RunRequest::new(text) };
+pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    if args.text == "-" {
+        args.text = std::io::read_to_string(std::io::stdin()).context("standard input is not UTF-8 text")?;
+    }
     let mut stop = Stop::for_command()?;
-    let engine = own_app(&mut stop).await?.engine;
-    let run = stop.or(run_unattended(&engine, request)).await.unwrap_or_else(|| bail!("the run was cancelled"));
-    let reported = run.and_then(|run| report(run, args.json));
-    engine.shutdown().await;
-    reported
+    let app = own_app(&mut stop).await?;
+    let outcome = stop.or(ask(&app, args)).await.unwrap_or_else(|| bail!("the run was cancelled"));
+    app.engine.shutdown().await;
+    outcome
 }
 
-fn report(run: Run, as_json: bool) -> anyhow::Result<ExitCode> {
-    if as_json {
+async fn ask(app: &App, args: Args) -> anyhow::Result<ExitCode> {
+    let mut files = Vec::new();
+    for path in &args.files {
+        files.push(attach(&app.files, path).await?);
+    }
+    let (request, conversation_id) =
+        (RunRequest::new(Content::new(args.text, files)), args.conversation.map(Into::into));
+    let run = run_unattended(&app.engine, RunRequest { conversation_id, agent: args.agent, ..request }).await?;
+    if args.json {
         print_line(&inert_json(&run)?)?;
     } else if let Some(answer) = &run.answer {
         print_line(&inert(answer))?;
+    }
+    for path in save_artifacts(&app.files, &run, &args.save_to).await? {
+        writeln!(std::io::stderr(), "Saved {}", inert(&path.to_string_lossy())).ok();
     }
     match run.error {
         Some(error) => bail!(error.detail),

@@ -5,6 +5,7 @@ mod ask;
 mod chat;
 mod doctor;
 mod eval;
+mod files;
 mod logging;
 mod serve;
 mod signals;

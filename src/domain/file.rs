@@ -1,6 +1,6 @@
 //! What is known of a file apart from its bytes, and the names that a file may have.
 
-use std::sync::Arc;
+use std::{collections::HashSet, hash::Hash, sync::Arc};
 
 use jiff::Timestamp;
 use mime::Mime;
@@ -14,7 +14,7 @@ pub type FileId = Uuid;
 pub const MAX_FILES_IN_MESSAGE: usize = 100;
 
 /// Not SVG, which can hold scripts.
-const PICTURE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+pub const PICTURE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 const MAX_NAME_BYTES: usize = 200;
 const MAX_EXTENSION_BYTES: usize = 16;
@@ -93,4 +93,12 @@ fn with_suffix(name: &str, suffix: &str) -> String {
     let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
     let stem = &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - suffix.len() - extension.len())];
     format!("{stem}{suffix}{extension}").trim_end().into()
+}
+
+/// Leaves out each file that a later one with the same key replaces.
+pub fn last_of_each<T, K: Eq + Hash>(files: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    let mut seen = HashSet::new();
+    let mut kept: Vec<_> = files.into_iter().rev().filter(|file| seen.insert(key(file))).collect();
+    kept.reverse();
+    kept
 }

@@ -8,7 +8,10 @@ use axum::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Problem, body::BodyLimits};
+use super::{
+    Problem,
+    body::{LimitedBody, MAX_BODY_BYTES},
+};
 use crate::domain::{headline, json::replace_lone_surrogates};
 
 pub(super) struct Path<T>(pub T);
@@ -44,11 +47,8 @@ impl<T: DeserializeOwned, S: Sync + Send> FromRequest<S> for JsonBody<T> {
     }
 }
 
-/// Without the byte order mark that Windows editors and PowerShell put first.
 pub(super) async fn body(request: Request) -> Result<Bytes, Problem> {
-    let (parts, body) = request.into_parts();
-    let bytes = parts.extensions.get::<BodyLimits>().ok_or_else(Problem::internal)?.read(body).await?;
-    Ok(bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)))
+    Ok(LimitedBody::of(request)?.read(MAX_BODY_BYTES).await?.0)
 }
 
 pub(super) fn json(body: &[u8]) -> Result<Value, Problem> {

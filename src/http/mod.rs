@@ -3,7 +3,9 @@
 mod auth;
 mod body;
 mod extract;
+mod links;
 mod middleware;
+mod multipart;
 mod page;
 mod problem;
 mod protocols;
@@ -40,8 +42,10 @@ struct ServerState {
     auth: auth::Auth,
     cors_origins: CorsOrigins,
     base_path: String,
+    public_url: Option<String>,
     heartbeat: Duration,
-    events_tokens: auth::EventsTokens,
+    events_tokens: auth::UrlTokens,
+    file_tokens: auth::UrlTokens,
 }
 
 fn router(state: SharedState) -> Router {

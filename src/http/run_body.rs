@@ -1,9 +1,11 @@
-//! A run as the API shows it: with the link to its events, which only this layer can make.
+//! A run as the API shows it: with the links to its events and files, which only this layer can make.
+
+use std::sync::Arc;
 
 use serde::Serialize;
 use utoipa::openapi::{Components, ObjectBuilder, RefOr, Schema, Type};
 
-use super::ServerState;
+use super::{ServerState, links::FileLinks};
 use crate::domain::Run;
 
 #[derive(Serialize)]
@@ -27,7 +29,9 @@ impl RunBody {
 }
 
 impl ServerState {
-    pub(super) fn present(&self, run: Run) -> RunBody {
+    pub(super) fn present(self: &Arc<Self>, mut run: Run) -> RunBody {
+        let links = FileLinks::relative(self);
+        run.tool_calls.iter_mut().for_each(|call| links.add_to(call));
         let token = self.events_tokens.issue(run.run_id);
         RunBody { events_url: format!("{}/api/runs/{}/events?token={token}", self.base_path, run.run_id), run }
     }

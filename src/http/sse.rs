@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_stream::StreamExt;
 
-use super::{RunBody, SharedState};
+use super::{RunBody, SharedState, links::FileLinks};
 use crate::{domain::Update, engine::Reader};
 
 /// What goes out in one write.
@@ -67,6 +67,10 @@ pub(super) fn events(state: SharedState, reader: Reader) -> Response {
             frames.field("id", cursor).field("event", update.name());
             match update {
                 Update::RunFinished { run } => frames.json(&RunFinished { run: state.present(*run) }),
+                Update::ToolResult(mut call) => {
+                    FileLinks::relative(&state).add_to(&mut call);
+                    frames.json(&Update::ToolResult(call));
+                }
                 other => frames.json(&other),
             }
         }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { HttpAgent } from "@ag-ui/client";
-import { halfway, plansTwoSums, refundsTwo, says, stage } from "./stage.js";
+import { PHOTO, PLOT, draws, halfway, opened, pictureIn, plansTwoSums, refundsTwo, says, stage, stored } from "./stage.js";
 
 const connect = ({ url }) =>
   new HttpAgent({ url: `${url}/api/ag-ui`, initialMessages: [{ id: "u1", role: "user", content: "Go" }] });
@@ -55,4 +55,19 @@ test("HttpAgent approves one call and denies another", async (t) => {
   await agent.runAgent({ resume });
   assert.deepEqual([errand.refunded, agent.pendingInterrupts], [["a"], []]);
   assert.deepEqual([contents(agent, "assistant"), contents(agent, "tool").length], [["One refunded."], 2]);
+});
+
+test("HttpAgent sends a picture and gets a plot, and keeps both when text is taken back", async (t) => {
+  const { reply, go } = halfway();
+  const errand = await stage(t, [draws, reply], [says("Here."), says("Hello.")]);
+  const content = [{ type: "image", source: { type: "data", value: PHOTO, mimeType: "image/png" } }];
+  const agent = new HttpAgent({ url: `${errand.url}/api/ag-ui`, initialMessages: [{ id: "u1", role: "user", content }] });
+  await agent.runAgent({}, { onTextMessageContentEvent: ({ event }) => void (event.delta === "Half an" && go()) });
+  const [answer, files] = contents(agent, "assistant");
+  assert.deepEqual([answer, await opened(pictureIn(files))], ["Here.", PLOT]);
+  assert.equal(await opened(contents(agent, "user")[0][0].source.value), PHOTO);
+
+  agent.addMessage({ id: "u2", role: "user", content: "Hi" });
+  await agent.runAgent();
+  assert.deepEqual([contents(agent, "assistant").at(-1), await stored(errand)], ["Hello.", [PHOTO, PLOT]]);
 });

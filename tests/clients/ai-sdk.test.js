@@ -4,7 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import * as ai7 from "ai";
 import * as ai5 from "ai5";
 import * as ai6 from "ai6";
-import { calls, halfway, plansTwoSums, refundsTwo, says, stage } from "./stage.js";
+import { PHOTO, PLOT, calls, draws, halfway, opened, plansTwoSums, refundsTwo, says, stage, stored } from "./stage.js";
 
 /** What `useChat` wraps, with its state in a plain object. */
 function openChat(ai, { url }, { messages = [], version } = {}) {
@@ -64,6 +64,17 @@ for (const [name, ai] of Object.entries({ "ai 5": ai5, "ai 6": ai6, "ai 7": ai7 
     await chat.sendMessage({ text: "Hi" });
     assert.deepEqual([chat.error, chat.parts("text", "text")], [undefined, ["Hello."]]);
     assert.match(JSON.stringify(errand.asked.at(-1)), /cat\.png/);
+  });
+
+  test(`${name} sends a picture and gets a plot`, async (t) => {
+    const errand = await stage(t, [draws, says("Here."), says("Hello.")]);
+    const chat = openChat(ai, errand);
+    const picture = { type: "file", mediaType: "image/png", url: `data:image/png;base64,${PHOTO}` };
+    await chat.sendMessage({ text: "Plot this", files: [picture] });
+    assert.deepEqual([chat.error, chat.parts("file", "mediaType")], [undefined, ["image/png"]]);
+    assert.equal(await opened(chat.parts("file", "url")[0]), PLOT);
+    await chat.sendMessage({ text: "Hi" });
+    assert.deepEqual([chat.parts("text", "text"), await stored(errand)], [["Hello."], [PHOTO, PLOT]]);
   });
 
   test(`${name} ends with an error part when a provider fails in the middle of the text`, async (t) => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import OpenAI from "openai";
-import { halfway, plansTwoSums, says, stage } from "./stage.js";
+import { PHOTO, PLOT, draws, halfway, opened, pictureIn, plansTwoSums, says, stage, stored } from "./stage.js";
 
 const request = { model: "default", messages: [{ role: "user", content: "Add up" }] };
 const connect = ({ url }) => new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused" });
@@ -50,4 +50,17 @@ test("openai's retry after its own timeout does not repeat tools", async (t) => 
   const errand = await stage(t, [plansTwoSums, halfway().reply, plansTwoSums]);
   await assert.rejects(connect(errand).chat.completions.create(request, { timeout: 3000 }), { status: 409 });
   assert.equal(errand.asked.length, 2);
+});
+
+test("openai sends a picture and gets a plot, streamed or not", async (t) => {
+  const errand = await stage(t, [draws, says("Here."), draws, says("Again.")]);
+  const { completions } = connect(errand).chat;
+  const picture = { type: "image_url", image_url: { url: `data:image/png;base64,${PHOTO}` } };
+  const messages = [{ role: "user", content: [{ type: "text", text: "Plot this" }, picture] }];
+  const [{ message }] = (await completions.create({ ...request, messages })).choices;
+  assert.equal(await opened(pictureIn(message.content)), PLOT);
+
+  messages.push(message, { role: "user", content: "Again" });
+  assert.equal(await opened(pictureIn(await completions.stream({ ...request, messages }).finalContent())), PLOT);
+  assert.deepEqual(await stored(errand), [PHOTO, PLOT, PLOT]);
 });

@@ -1,4 +1,4 @@
-// The built binary behind two scripted providers, with a shop whose refunds need approval.
+// The built binary behind two scripted providers, with a shop whose refunds need approval and a tool that draws.
 import { json } from "node:stream/consumers";
 import { startErrand } from "../console/support/errand.js";
 import { gate, listen } from "../console/support/servers.js";
@@ -22,6 +22,22 @@ export const calls = (content, ...called) => {
     end(response, "tool_calls");
   };
 };
+
+export const draws = calls("", ["draw", {}]);
+
+/** One red pixel, and one blue. */
+export const PHOTO = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
+export const PLOT = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPj/HwADBwIAMCbHYQAAAABJRU5ErkJggg==";
+
+/** What a link gives without any header, as base64. */
+export const opened = async (url) => Buffer.from(await (await fetch(url)).arrayBuffer()).toString("base64");
+export const pictureIn = (markdown) => markdown.match(/^!\[.*\]\((.*)\)$/m)[1];
+
+/** The bytes of the files that are stored, oldest first. */
+export async function stored({ url }) {
+  const { items } = await (await fetch(`${url}/api/files`)).json();
+  return Promise.all(items.reverse().map((file) => opened(url + file.url)));
+}
 
 const sum = (id, expression) => ({ id, description: `Sum ${id}`, tool: "calculator", arguments: { expression } });
 const steps = [sum(1, "121*3"), sum(2, "{{step.1}} + 42")];
@@ -59,7 +75,16 @@ export async function stage(test, replies, fallbackReplies = []) {
     refunded.push((await json(request)).order);
     response.end("refunded");
   });
-  const config = `[tools.refund]
+  const plotter = await listen(test, (_, response) => {
+    response.writeHead(200, { "content-type": "image/png" }).end(Buffer.from(PLOT, "base64"));
+  });
+  const config = `[tools.draw]
+description = "Draw a plot."
+method = "GET"
+url = "${plotter.url}"
+parameters = { type = "object" }
+
+[tools.refund]
 description = "Refund an order."
 method = "POST"
 url = "${shop.url}"

@@ -40,6 +40,7 @@ fn request_about(client: &Client, run: &Value, method: &Method, path: &str) -> r
     };
     let path = path
         .replace("/api/runs/{id}", &run_path(run))
+        .replace("/files/{id}", &format!("/files/{}", run["run_id"].as_str().unwrap()))
         .replace("{id}", "private")
         .replace("{call_id}", run["tool_calls"][0]["call_id"].as_str().unwrap())
         .replace("{artifact_id}", run["run_id"].as_str().unwrap())

@@ -22,10 +22,13 @@ async fn every_curl_example_succeeds() {
         _ => says("An answer."),
     })
     .await;
-    let setup = Setup::new(&model).await.config(&shop.tool("approval = true"));
+    let setup = Setup::new(&model).await.config(&shop.tool("approval = true")).file("sales.csv", "month,sales\n");
     let (local, keyed) =
         (setup.start().await, setup.clone().env("ERRAND_API_KEYS", format!("app:{KEY}")).start().await);
     let parked = local.post("/api/agent/call_agent", json!({"user_input": "Refund it"})).await.expect(202);
+    let attached = json!({"role": "user", "content": [{"type": "file", "url": "data:,1"}]});
+    local.post("/v1/chat/completions", json!({"messages": [attached]})).await.expect(200);
+    let file = local.get("/api/files").await.body["items"][0]["file_id"].take();
 
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages =
@@ -41,6 +44,8 @@ async fn every_curl_example_succeeds() {
             .args(["-c", &command.replacen("curl ", "curl --silent --fail-with-body --noproxy '*' ", 1)])
             .envs([("KEY", KEY), ("RUN", parked["run_id"].as_str().unwrap())])
             .env("CALL", parked["tool_calls"][0]["call_id"].as_str().unwrap())
+            .env("FILE", file.as_str().unwrap())
+            .current_dir(setup.folder())
             .output();
         let output = output.await.expect("bash and curl are installed");
         assert!(output.status.success(), "{example}\n{}", String::from_utf8_lossy(&output.stdout));

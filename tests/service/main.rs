@@ -17,6 +17,7 @@ mod conversations;
 mod crashes;
 mod docs;
 mod eval;
+mod files;
 mod formats;
 mod guided;
 mod http_tools;

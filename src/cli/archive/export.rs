@@ -2,9 +2,8 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, DirBuilder, File, OpenOptions},
+    fs,
     io::{BufWriter, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
     process::ExitCode,
 };
@@ -15,8 +14,8 @@ use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
-    Args,
-    format::{CONVERSATION, ExportedMessage, FileHeader, MEMORY, MemoryFile, Totals},
+    Args, create_file, create_folder, files,
+    format::{CONVERSATION, ExportedMessage, FILES, FileHeader, MEMORY, MemoryFile, Totals},
     open_archives, owner_name,
 };
 use crate::{
@@ -71,9 +70,9 @@ async fn export(
 ) -> anyhow::Result<bool> {
     create_folder(folder)?;
     let draft = folder.join("draft.partial");
-    let mut file = create_file(&draft)?;
+    let mut file = BufWriter::new(create_file(&draft)?);
     let errand = Totals { created_at: Some(of.created_at), updated_at: Some(of.updated_at), usage: of.usage };
-    let header = to_string_pretty(&FileHeader { exact_id, errand })?;
+    let header = to_string_pretty(&FileHeader { exact_id, errand, files: Vec::new() })?;
     write!(file, "{},\n  \"messages\": [", header.strip_suffix("\n}").expect("an indented object"))?;
     let memory = archives.export(of, |message| {
         let separator = if message.index == 0 { "" } else { "," };
@@ -86,23 +85,20 @@ async fn export(
         fs::remove_dir(folder).ok();
         return Ok(false);
     };
-    writeln!(file, "\n  ]\n}}")?;
+    write!(file, "\n  ]")?;
+    // After the messages, so that the list has every file that one of them names.
+    if let listed @ [_, ..] = &*files::export(archives, of, folder).await? {
+        write!(file, ",\n  \"{FILES}\": {}", to_string_pretty(listed)?.replace('\n', "\n  "))?;
+    }
+    writeln!(file, "\n}}")?;
     file.flush()?;
     fs::rename(&draft, folder.join(CONVERSATION))?;
 
-    let mut file = create_file(&draft)?;
+    let mut file = BufWriter::new(create_file(&draft)?);
     writeln!(file, "{}", to_string_pretty(&MemoryFile::from(memory))?)?;
     file.flush()?;
     fs::rename(&draft, folder.join(MEMORY))?;
     Ok(true)
-}
-
-fn create_folder(folder: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-fn create_file(path: &Path) -> std::io::Result<BufWriter<File>> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).map(BufWriter::new)
 }
 
 /// The id itself if common file systems can hold it beside the names that are `taken`, else a safe form and a hash.

@@ -10,11 +10,13 @@ use serde_json::Value;
 
 use crate::{
     app::{StoredMemory, StoredMessage},
-    domain::{Finding, Role, Usage, headline, json::replace_lone_surrogates},
+    domain::{FileRef, Finding, Role, Usage, headline, json::replace_lone_surrogates},
 };
 
 pub(super) const CONVERSATION: &str = "conversation.json";
 pub(super) const MEMORY: &str = "memory.json";
+/// The field of `conversation.json` that lists its files, oldest first.
+pub(super) const FILES: &str = "errand_files";
 
 /// The fields of `conversation.json` beside `messages`.
 #[derive(Default, Serialize)]
@@ -24,6 +26,8 @@ pub(super) struct FileHeader {
     pub exact_id: Option<String>,
     /// Under a key of its own, since other programs' files use these names in their own ways.
     pub errand: Totals,
+    #[serde(skip)]
+    pub files: Vec<FileRef>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -38,6 +42,8 @@ pub(super) struct Totals {
 pub(super) struct ExportedMessage {
     role: Role,
     content: Arc<str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    files: Vec<FileRef>,
     created_at: Timestamp,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     partial: bool,
@@ -48,7 +54,14 @@ pub(super) struct ExportedMessage {
 impl From<StoredMessage> for ExportedMessage {
     fn from(StoredMessage { role, content, created_at, partial, findings, .. }: StoredMessage) -> Self {
         let findings = findings.into_iter().map(|Finding { call, output, links }| FileFinding { call, output, links });
-        Self { role, content: content.text().clone(), created_at, partial, findings: findings.collect() }
+        Self {
+            role,
+            content: content.text().clone(),
+            files: content.files().cloned().collect(),
+            created_at,
+            partial,
+            findings: findings.collect(),
+        }
     }
 }
 

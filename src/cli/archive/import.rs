@@ -1,6 +1,7 @@
 //! `errand import`. Each conversation is stored whole or not at all, and one that fails does not stop the others.
 
 use std::{
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -11,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::{
-    Args,
+    Args, files,
     format::{CONVERSATION, FileHeader, MEMORY, MemoryFile, Totals},
     open_archives,
     reader::{read_conversation, read_memory},
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     app::{Archives, ConversationInfo, Coverage, ImportedMessage, StoredMemory},
     cli::{print_line, terminal::inert},
-    domain::{Notes, Owner, is_conversation_id},
+    domain::{Content, FileId, FileRef, Notes, Owner, file_name, is_conversation_id},
 };
 
 /// What one transaction stores. On SQLite every other write waits for it.
@@ -67,9 +68,17 @@ fn list(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 
 /// Returns how many messages were new.
 async fn import(archives: &Archives, owner: &Owner, folder: &Path) -> anyhow::Result<i64> {
-    let (info, path) = (check(folder)?, folder.join(CONVERSATION));
-    let batches = ReceiverStream::new(read_batches(path.clone()));
+    let (mut info, path) = (check(folder)?, folder.join(CONVERSATION));
+    let ids = files::import(archives, owner, &info.files, folder).await?;
+    info.files = info.files.iter().map(|file| as_stored(file, &ids)).collect();
+    let batches = ReceiverStream::new(read_batches(path.clone(), ids));
     archives.import(owner, &info, batches).await.with_context(|| path.display().to_string())
+}
+
+/// A file that was erased before the export keeps its id, which names nothing.
+fn as_stored(file: &FileRef, ids: &HashMap<FileId, FileId>) -> FileRef {
+    let file_id = *ids.get(&file.file_id).unwrap_or(&file.file_id);
+    FileRef { file_id, name: file_name(&file.name).into(), ..file.clone() }
 }
 
 /// Reads both files through once. So a bad file never touches the database, and the id may follow the messages.
@@ -85,7 +94,7 @@ fn check(folder: &Path) -> anyhow::Result<ConversationInfo> {
         summarized += i64::from(place as i64 <= last_summarized);
         Ok(())
     });
-    let (FileHeader { exact_id, errand }, length) = read.with_context(|| path.display().to_string())?;
+    let (FileHeader { exact_id, errand, files }, length) = read.with_context(|| path.display().to_string())?;
 
     let memory = memory.and_then(|memory| stored_memory(memory, summarized));
     ensure!(
@@ -98,7 +107,7 @@ fn check(folder: &Path) -> anyhow::Result<ConversationInfo> {
         format!("{}: its id is not 1 to 128 printable characters; rename the folder", path.display())
     })?;
     let Totals { created_at, updated_at, usage } = errand;
-    Ok(ConversationInfo { conversation_id, message_count, memory, usage, created_at, updated_at })
+    Ok(ConversationInfo { conversation_id, message_count, files, memory, usage, created_at, updated_at })
 }
 
 /// A blank memory covers nothing, whatever its index says.
@@ -113,11 +122,15 @@ fn stored_memory(file: MemoryFile, messages: i64) -> Option<StoredMemory> {
 }
 
 /// Reads on a thread of its own, which stays one batch ahead and stops when the receiver is dropped.
-fn read_batches(path: PathBuf) -> mpsc::Receiver<anyhow::Result<Vec<ImportedMessage>>> {
+fn read_batches(path: PathBuf, ids: HashMap<FileId, FileId>) -> mpsc::Receiver<anyhow::Result<Vec<ImportedMessage>>> {
     let (sender, receiver) = mpsc::channel(1);
     tokio::task::spawn_blocking(move || {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        let read = read_conversation(&path, &mut |_, message| {
+        let read = read_conversation(&path, &mut |_, mut message| {
+            if message.content.has_files() {
+                let files = message.content.files().map(|file| as_stored(file, &ids));
+                message.content = Content::new(message.content.text().clone(), files);
+            }
             bytes += message.content.text().len() + message.findings.iter().map(|it| it.output.len()).sum::<usize>();
             batch.push(message);
             if bytes >= BATCH_BYTES || batch.len() >= BATCH_MESSAGES {

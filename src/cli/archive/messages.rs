@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::format::{FileFinding, parse, typed};
 use crate::{
     app::ImportedMessage,
-    domain::{Finding, Role, headline},
+    domain::{Content, FileRef, Finding, Role, headline},
 };
 
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
@@ -26,6 +26,9 @@ struct FileMessage {
     /// A string, or a list of parts.
     #[serde(default)]
     content: Value,
+    /// Other programs use this name for other things.
+    #[serde(default)]
+    files: Value,
     #[serde(default)]
     created_at: Value,
     partial: Option<bool>,
@@ -117,7 +120,8 @@ impl MessageConverter {
                 let created_at = Timestamp::deserialize(&message.created_at).ok();
                 let (partial, findings) = (message.partial.unwrap_or_default(), std::mem::take(&mut self.findings));
                 self.findings_bytes = 0;
-                let message = ImportedMessage { role, content: text.into(), created_at, partial, findings };
+                let content = Content::new(text, Vec::<FileRef>::deserialize(&message.files).unwrap_or_default());
+                let message = ImportedMessage { role, content, created_at, partial, findings };
                 Ok(self.last.replace((place, message)))
             }
         }

@@ -1,13 +1,19 @@
 //! `errand import` and `errand export`: one owner's conversations as folders of JSON files.
 
 pub(super) mod export;
+mod files;
 mod format;
 pub(super) mod import;
 mod messages;
 mod reader;
 mod text_file;
 
-use std::path::PathBuf;
+use std::{
+    fs::{DirBuilder, File, OpenOptions},
+    io,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
 
 use super::logging;
 use crate::{
@@ -18,7 +24,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Has a folder for each conversation, with conversation.json and memory.json in it
+    /// Has a folder for each conversation, with conversation.json, memory.json and its files in it
     dir: PathBuf,
     /// Whose conversations: local, key:NAME, key:NAME:USER or jwt:ISSUER#SUBJECT (`key:` may be left out)
     #[arg(long, default_value = "local", value_parser = owner)]
@@ -49,6 +55,14 @@ fn owner_name(owner: &Owner) -> String {
         Owner::Key { name, user: Some(user) } => format!("key:{name}:{user}"),
         Owner::Jwt { issuer, subject } => format!("jwt:{issuer}#{subject}"),
     }
+}
+
+fn create_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+fn create_file(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
 async fn open_archives() -> anyhow::Result<Archives> {

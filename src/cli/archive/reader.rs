@@ -12,7 +12,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use serde_json::{error::Category, value::RawValue};
 
 use super::{
-    format::{FileHeader, MemoryFile, parse, typed},
+    format::{FILES, FileHeader, MemoryFile, parse, typed},
     messages::{MessageConverter, Placed},
     text_file::{Metered, TextFile},
 };
@@ -111,6 +111,7 @@ impl<'de> Visitor<'de> for &mut FileVisitor<'_> {
                 "messages" => object.next_value_seed(&mut *self)?,
                 "exact_id" => self.header.exact_id = self.field(&key, &object.next_value::<Box<RawValue>>()?)?,
                 "errand" => self.header.errand = self.field(&key, &object.next_value::<Box<RawValue>>()?)?,
+                FILES => self.header.files = self.field(&key, &object.next_value::<Box<RawValue>>()?)?,
                 _ => {
                     // What is skipped is not held in memory.
                     self.allowance.set(usize::MAX);

@@ -1,6 +1,8 @@
 //! The slash commands.
 
-use anyhow::bail;
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
 use console::style;
 
 use super::{
@@ -9,11 +11,12 @@ use super::{
 };
 use crate::{
     app::Conversation,
-    cli::terminal::printable,
+    cli::{files, terminal::printable},
     domain::{Notes, Role},
 };
 
-pub(super) const COMMANDS: [(&str, &str); 6] = [
+pub(super) const COMMANDS: [(&str, &str); 7] = [
+    ("/attach", "Send the file at a path with the next message"),
     ("/clear", "Start a new conversation"),
     ("/history", "Show this conversation"),
     ("/memory", "Show its summary, facts and open tasks"),
@@ -30,10 +33,11 @@ pub(super) fn name(line: &str) -> Option<&str> {
 }
 
 impl Chat<'_> {
-    pub(super) async fn command(&mut self, name: &str) -> anyhow::Result<()> {
+    pub(super) async fn command(&mut self, name: &str, argument: &str) -> anyhow::Result<()> {
         let lines = match (name, self.stored().await?) {
+            ("/attach", _) => return self.attach(argument).await,
             ("/clear", _) => {
-                self.conversation_id = new_id();
+                (self.conversation_id, self.attached) = (new_id(), Vec::new());
                 return Ok(self.screen.note(["Started a new conversation.".into()])?);
             }
             ("/history", Some(all)) => return self.show_messages(&all, all.message_count).await,
@@ -46,12 +50,24 @@ impl Chat<'_> {
         Ok(self.screen.print(lines)?)
     }
 
+    async fn attach(&mut self, typed: &str) -> anyhow::Result<()> {
+        ensure!(!typed.is_empty(), "name a file, as in /attach sales.csv");
+        let file = files::attach(self.files, &path(typed)).await?;
+        self.screen.note([format!("Attached {}. It goes with your next message.", file.name)])?;
+        self.attached.push(file);
+        Ok(())
+    }
+
     pub(super) async fn show_messages(&mut self, conversation: &Conversation, count: i64) -> anyhow::Result<()> {
         for message in self.last_messages(conversation, count).await? {
             let asked = |line| style(format!("{PROMPT}{line}")).bold().to_string();
             let text = message.content.text();
             match message.role {
-                Role::User => self.screen.print(printable(text).lines().map(asked))?,
+                Role::User => {
+                    let files =
+                        message.content.files().map(|file| style(format!("  + {}", one_line(&file.name))).dim());
+                    self.screen.print(printable(text).lines().map(asked).chain(files.map(|line| line.to_string())))?
+                }
                 Role::Assistant => self.screen.print([prose(&self.screen, text), vec![String::new()]].concat())?,
             }
         }
@@ -83,6 +99,18 @@ impl Chat<'_> {
             format!("{:width$}  {asks}{}", style(name).bold(), style(one_line(&tool.spec.description)).dim())
         });
         lines.map(|line| fit(&self.screen, &line)).collect()
+    }
+}
+
+/// A path as it is typed, or as a terminal writes that of a file which is dropped on it: in quotes, or with escapes.
+fn path(typed: &str) -> PathBuf {
+    let literal = PathBuf::from(typed);
+    match shlex::split(typed).filter(|_| !literal.exists()).as_deref() {
+        Some([word]) => match (word.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => word.into(),
+        },
+        _ => literal,
     }
 }
 

@@ -7,7 +7,7 @@ mod screen;
 mod turn;
 mod view;
 
-use std::{process::ExitCode, sync::Arc};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, bail};
 use console::style;
@@ -15,11 +15,11 @@ use input::{Input, Line};
 use screen::Screen;
 use uuid::Uuid;
 
-use super::{own_app, signals::Stop, terminal::Modes};
+use super::{files::DEFAULT_FOLDER, own_app, signals::Stop, terminal::Modes};
 use crate::{
-    app::{App, Conversation, Conversations, StoredMessage},
+    app::{App, Conversation, Conversations, Files, StoredMessage},
     config::AgentSettings,
-    domain::{Owner, Role, is_conversation_id},
+    domain::{FileRef, Owner, Role, is_conversation_id},
     engine::Engine,
 };
 
@@ -39,6 +39,9 @@ pub(super) struct Args {
     /// A named agent from errand.toml
     #[arg(long)]
     agent: Option<String>,
+    /// Where to save the files that tools make [default: errand-files]
+    #[arg(long, value_name = "DIR")]
+    save_to: Option<PathBuf>,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -55,6 +58,10 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 struct Chat<'a> {
     engine: &'a Engine,
     conversations: &'a Conversations,
+    files: &'a Files,
+    /// For the next message.
+    attached: Vec<FileRef>,
+    save_to: PathBuf,
     agent: Arc<AgentSettings>,
     conversation_id: Arc<str>,
     input: Input,
@@ -62,7 +69,7 @@ struct Chat<'a> {
 }
 
 impl<'a> Chat<'a> {
-    async fn open(App { engine, conversations, .. }: &'a App, args: Args) -> anyhow::Result<Self> {
+    async fn open(App { engine, conversations, files, .. }: &'a App, args: Args) -> anyhow::Result<Self> {
         let snapshot = engine.snapshot();
         let Some(agent) = snapshot.agent(OWNER, args.agent.as_deref()).cloned() else {
             let names: Vec<_> = snapshot.agents_of(OWNER).map(|agent| &*agent.name).collect();
@@ -77,8 +84,17 @@ impl<'a> Chat<'a> {
             }
             None => new_id(),
         };
-        let mut chat =
-            Self { engine, conversations, agent, conversation_id, input: Input::new()?, screen: Screen::new() };
+        let mut chat = Self {
+            engine,
+            conversations,
+            files,
+            attached: Vec::new(),
+            save_to: args.save_to.unwrap_or(DEFAULT_FOLDER.into()),
+            agent,
+            conversation_id,
+            input: Input::new()?,
+            screen: Screen::new(),
+        };
         if chat.input.is_interactive() {
             // The editor's history comes from the database, so an erased conversation leaves no copy in a file.
             let current = chat.stored().await?;
@@ -119,7 +135,7 @@ impl<'a> Chat<'a> {
             let done = match commands::name(&line) {
                 _ if line.is_empty() => continue,
                 Some("/exit" | "/quit") => break,
-                Some(command) => self.command(command).await,
+                Some(command) => self.command(command, line[command.len()..].trim()).await,
                 None => self.turn(&line).await,
             };
             if let Err(error) = done {

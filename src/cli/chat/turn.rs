@@ -14,8 +14,11 @@ use super::{
     view::View,
 };
 use crate::{
-    cli::terminal::Modes,
-    domain::{CallStatus, Decision, Origin, RunRequest, RunStatus, Update},
+    cli::{
+        files::save_artifacts,
+        terminal::{Modes, inert},
+    },
+    domain::{CallStatus, Content, Decision, Origin, RunRequest, RunStatus, Update},
     engine::{Engine, EngineError},
 };
 
@@ -31,7 +34,7 @@ impl Chat<'_> {
             conversation_id: Some(self.conversation_id.clone()),
             agent: Some(self.agent.name.clone()),
             origin: Origin::Cli,
-            ..RunRequest::new(message)
+            ..RunRequest::new(Content::new(message, std::mem::take(&mut self.attached)))
         };
         let mut reader = engine.start(OWNER, request).await?;
         let mut view = View::new(screen, reader.run());
@@ -53,6 +56,8 @@ impl Chat<'_> {
                 _ = frames.tick() => view.draw()?,
             }
         }
+        let saved = save_artifacts(self.files, &view.run, &self.save_to).await?;
+        view.screen.note(saved.iter().map(|path| format!("Saved {}", inert(&path.to_string_lossy()))))?;
         match view.run.error {
             Some(error) => bail!(error.detail),
             None => Ok(()),

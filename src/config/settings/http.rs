@@ -24,6 +24,10 @@ pub struct HttpSettings {
     pub cors_origins: CorsOrigins,
     /// Empty, or with a slash at its start and none at its end.
     pub base_path: String,
+    /// Where users' browsers reach the service, without a slash at its end.
+    pub public_url: Option<String>,
+    /// How long a link to a file opens it.
+    pub link_lifetime: Duration,
     /// For a request's head, for its body, and for a connection that is idle.
     pub read_timeout: Duration,
     /// The silence after which a stream gets a comment, so that proxies keep it open.
@@ -52,6 +56,7 @@ pub enum CorsOrigins {
 
 impl HttpSettings {
     pub(in crate::config) fn read(env: &Env) -> Result<Self, ConfigError> {
+        let link_days = env.number("ERRAND_FILE_LINK_DAYS", 0.000_01..=36_500.0)?.unwrap_or(30.0);
         Ok(Self {
             host: env.get("ERRAND_HOST").unwrap_or("127.0.0.1").trim_matches(['[', ']']).into(),
             port: env.number("ERRAND_PORT", 0..=u16::MAX)?.unwrap_or(8000),
@@ -59,6 +64,8 @@ impl HttpSettings {
             jwt: JwtSettings::read(env)?,
             cors_origins: cors_origins(env)?,
             base_path: base_path(env)?,
+            public_url: public_url(env)?,
+            link_lifetime: Duration::from_secs_f64(link_days * 86_400.0),
             read_timeout: env.seconds("ERRAND_READ_TIMEOUT_SECS")?.unwrap_or(Duration::from_secs(30)),
             heartbeat: env.seconds("ERRAND_HEARTBEAT_SECS")?.unwrap_or(Duration::from_secs(15)),
         })
@@ -119,6 +126,14 @@ fn cors_origins(env: &Env) -> Result<CorsOrigins, ConfigError> {
         })
     };
     listed.into_iter().map(origin).collect::<Result<_, _>>().map(CorsOrigins::Listed)
+}
+
+fn public_url(env: &Env) -> Result<Option<String>, ConfigError> {
+    let Some(url) = env.parse::<Url>("ERRAND_PUBLIC_URL")? else { return Ok(None) };
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(ConfigError::setting("ERRAND_PUBLIC_URL", "must start with https:// or http://"));
+    }
+    Ok(Some(url[..Position::AfterPath].trim_end_matches('/').into()))
 }
 
 fn base_path(env: &Env) -> Result<String, ConfigError> {

@@ -123,6 +123,13 @@ impl Run {
         run
     }
 
+    /// The files that its tools made, without those that a later call replaced.
+    pub fn artifacts(&self) -> Vec<&ArtifactRef> {
+        super::last_of_each(self.tool_calls.iter().flat_map(|call| &call.artifacts).collect(), |artifact| {
+            artifact.name.clone()
+        })
+    }
+
     pub fn call(&self, call_id: &str) -> Option<&ToolCall> {
         self.tool_calls.iter().rfind(|call| *call.call_id == *call_id)
     }

@@ -97,13 +97,19 @@ pub struct Artifact {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ArtifactRef {
     pub artifact_id: Uuid,
+    /// The same id, for the routes under `/api/files` and the run field `files`.
+    pub file_id: Uuid,
     pub name: Arc<str>,
     pub media_type: Arc<str>,
+    /// Opens the file without further credentials. Only the HTTP service gives one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
 }
 
 impl From<&FileRef> for ArtifactRef {
     fn from(file: &FileRef) -> Self {
-        Self { artifact_id: file.file_id, name: file.name.clone(), media_type: file.media_type.clone() }
+        let FileRef { file_id, name, media_type } = file.clone();
+        Self { artifact_id: file_id, file_id, name, media_type, url: None }
     }
 }
 

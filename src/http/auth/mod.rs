@@ -1,8 +1,8 @@
 //! Who is calling. A handler asks by taking an [`Owner`], and the store gives out nothing without one.
 
-mod events_token;
 mod jwks;
 mod jwt;
+mod url_tokens;
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-pub(super) use self::events_token::EventsTokens;
+pub(super) use self::url_tokens::UrlTokens;
 use super::{Problem, SharedState};
 use crate::{
     config::{ConfigError, HttpSettings, NetworkSettings},

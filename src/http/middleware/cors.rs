@@ -26,7 +26,9 @@ pub fn cors(origins: &CorsOrigins) -> Option<CorsLayer> {
         }
     };
     let own = ["x-request-id", "x-run-id", "x-should-retry", "x-vercel-ai-ui-message-stream"];
-    let exposed = [header::RETRY_AFTER, header::LOCATION].into_iter().chain(own.map(HeaderName::from_static));
+    let exposed = [header::RETRY_AFTER, header::LOCATION, header::CONTENT_DISPOSITION]
+        .into_iter()
+        .chain(own.map(HeaderName::from_static));
     // Each SDK sends headers of its own, and no list would keep up with them.
     let layer = layer.allow_headers(AllowHeaders::mirror_request()).expose_headers(Vec::from_iter(exposed));
     Some(layer.allow_methods([Method::GET, Method::POST, Method::DELETE]).max_age(PREFLIGHT_LIFETIME))

@@ -11,13 +11,14 @@ use uuid::Uuid;
 
 use super::{
     PartEncoder, PartReader, StreamPart, approval, call_id,
+    files::{ChatFiles, ChatRequest, markdown_list},
     messages::{ClientMessages, check_thread},
     part::ApprovalId,
 };
 use crate::{
     domain::{Decision, Origin, Owner, RunId, RunRequest, StepId, ToolCall, headline},
     engine::Engine,
-    http::{Problem, SharedState, extract::JsonBody, sse::Frames},
+    http::{Problem, SharedState, sse::Frames},
 };
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
@@ -86,23 +87,27 @@ impl AgUiResume {
     responses((status = 200, description = "AG-UI events", content_type = "text/event-stream")))]
 async fn ag_ui_run(
     State(state): State<SharedState>,
-    owner: Owner,
-    JsonBody(asked): JsonBody<AgUiRequest>,
+    ChatRequest { owner, body: asked, files, links }: ChatRequest<AgUiRequest>,
 ) -> Result<Response, Problem> {
-    let parts = start_or_resume(&state.engine, &owner, &asked).await?;
+    let parts = start_or_resume(&state.engine, &owner, &asked, &files).await?;
     let AgUiRequest { thread_id, run_id, mut messages, .. } = asked;
     // The client keeps these two kinds through a snapshot only if the snapshot has none of them.
     messages.retain(|message| message["role"] != "activity" && message["role"] != "reasoning");
     let run = parts.reader.run_id();
     let client_run = run_id.unwrap_or_else(|| run.to_string());
     let encoder = AgUiEncoder { run, thread_id, client_run, messages, draft: None, steps: BTreeMap::new() };
-    Ok(super::stream(&state, parts, encoder))
+    Ok(super::stream(&state, parts, links, encoder))
 }
 
-async fn start_or_resume(engine: &Engine, owner: &Owner, asked: &AgUiRequest) -> Result<PartReader, Problem> {
+async fn start_or_resume(
+    engine: &Engine,
+    owner: &Owner,
+    asked: &AgUiRequest,
+    files: &ChatFiles,
+) -> Result<PartReader, Problem> {
     check_thread("threadId", &asked.thread_id)?;
     let messages = asked.messages.iter().map(|it| (it["role"].as_str().unwrap_or_default(), &it["content"]));
-    let mut messages = ClientMessages::read(messages);
+    let mut messages = ClientMessages::read(messages, files);
     let decisions = asked.resume.iter().flatten().map(AgUiResume::decision).collect::<Result<Vec<_>, _>>()?;
     if !decisions.is_empty() {
         let parts = approval::answer(engine, owner, &asked.thread_id, decisions).await?;
@@ -175,12 +180,23 @@ impl PartEncoder for AgUiEncoder {
             }
             StreamPart::StepFinished(id) => self.close_step(id, frames),
             StreamPart::Call(call) => self.call(&call, frames),
-            StreamPart::Result(call) => self.result(&call, frames),
+            StreamPart::Result(call) => {
+                self.result(&call, frames);
+                for file in &call.artifacts {
+                    frames.json(&json!({"type": "CUSTOM", "name": "artifact", "value": file}));
+                }
+            }
             StreamPart::Paused(approvals) => {
                 let interrupts: Vec<_> = approvals.iter().map(|(approval, call)| interrupt(approval, call)).collect();
                 return self.finish(json!({"type": "interrupt", "interrupts": interrupts}), frames);
             }
-            StreamPart::Completed(_) => return self.finish(json!({"type": "success"}), frames),
+            StreamPart::Completed(run) => {
+                // An assistant's message can hold only text.
+                for part in markdown_list(&run).into_iter().flat_map(StreamPart::whole_text) {
+                    self.encode(part, frames);
+                }
+                return self.finish(json!({"type": "success"}), frames);
+            }
             StreamPart::Cancelled => return self.finish(json!({"type": "cancelled"}), frames),
             StreamPart::Failed(problem) => {
                 frames.json(&json!({"type": "RUN_ERROR", "message": problem.detail, "code": problem.code}));

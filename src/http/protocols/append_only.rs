@@ -62,13 +62,12 @@ impl<E: PartEncoder> PartEncoder for AppendOnly<E> {
             StreamPart::Retract => self.is_void = is_live,
             StreamPart::TextEnd if self.buffering == Buffering::Drafts => {
                 let draft = mem::take(&mut self.draft);
-                self.send([StreamPart::TextStart, StreamPart::Text(draft), StreamPart::TextEnd], frames);
+                self.send(StreamPart::whole_text(draft), frames);
             }
             StreamPart::TextStart | StreamPart::Text(_) | StreamPart::TextEnd if !is_live => {}
             StreamPart::Completed(run) if self.buffering == Buffering::AllButOutput => {
-                let output = StreamPart::Text(final_text(&run));
-                return self
-                    .send([StreamPart::TextStart, output, StreamPart::TextEnd, StreamPart::Completed(run)], frames);
+                let output = StreamPart::whole_text(final_text(&run));
+                return self.send(output.into_iter().chain([StreamPart::Completed(run)]), frames);
             }
             part => return self.inner.encode(part, frames),
         }

@@ -7,9 +7,10 @@ use std::slice;
 
 use serde_json::Value;
 
+use super::files::{ChatFiles, FilePart, listed_file};
 use crate::{
-    domain::{ChatMessage, Origin, Role, RunRequest, headline, is_conversation_id, shorten},
-    http::Problem,
+    domain::{ChatMessage, Content, Origin, Role, RunRequest, headline, is_conversation_id, shorten},
+    http::{Problem, links::linked_file},
 };
 
 /// The history is stored with every run, so without a bound a conversation would take quadratic room.
@@ -17,6 +18,7 @@ const MAX_HISTORY_BYTES: usize = 256 << 10;
 const MAX_HISTORY_MESSAGES: usize = 200;
 const MAX_INSTRUCTION_BYTES: usize = 256 << 10;
 const MAX_PARTS_NAMED: usize = 20;
+const MAX_URL_BYTES: usize = 2000;
 /// How the types of parts begin that record the assistant's work or an application's own data. They are no message's content.
 const BOOKKEEPING: [&str; 8] =
     ["data-", "step-start", "reasoning", "thinking", "redacted_thinking", "tool", "dynamic-tool", "source-"];
@@ -30,17 +32,19 @@ pub(super) struct ClientMessages {
 
 impl ClientMessages {
     /// Takes each message's role and content. Earlier tool calls are left out, as in a stored conversation.
-    pub fn read<'a>(messages: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
+    pub fn read<'a>(messages: impl IntoIterator<Item = (&'a str, &'a Value)>, files: &ChatFiles) -> Self {
         let mut read = Self::default();
         for (role, content) in messages {
             match role {
-                "system" | "developer" => read.instruct(text_of(content)),
-                "user" => read.add(Role::User, text_of(content)),
-                "assistant" => read.add(Role::Assistant, text_of(content)),
+                "system" | "developer" => {
+                    read.instruct(content_of(content, Role::User, &ChatFiles::new()).text().to_string())
+                }
+                "user" => read.add(Role::User, content_of(content, Role::User, files)),
+                "assistant" => read.add(Role::Assistant, content_of(content, Role::Assistant, files)),
                 "tool" | "function" => read.ends_with_user = false,
                 "activity" | "reasoning" => {}
                 unknown => {
-                    read.add(Role::User, note(&format!("a message with the role {:?}", headline(unknown, 40))));
+                    read.add(Role::User, note(&format!("a message with the role {:?}", headline(unknown, 40))).into());
                     read.ends_with_user = false;
                 }
             }
@@ -52,12 +56,17 @@ impl ClientMessages {
         self.instructions.extend(Some(text).filter(|text| !text.trim().is_empty()));
     }
 
-    fn add(&mut self, role: Role, text: String) {
-        let is_blank = text.trim().is_empty();
-        self.ends_with_user = role == Role::User && !is_blank;
-        if !is_blank {
-            self.chat.push(ChatMessage { role, content: text.into() });
+    fn add(&mut self, role: Role, mut content: Content) {
+        self.ends_with_user = role == Role::User && !content.is_blank();
+        if content.is_blank() {
+            return;
         }
+        // Providers refuse an answer without words, so files that came alone join the answer before them.
+        if role == Role::Assistant && content.text().trim().is_empty() {
+            let answer = self.chat.pop_if(|last| last.role == role).map_or("(files)".into(), |last| last.content);
+            content = Content::new(answer.text().clone(), answer.files().chain(content.files()).cloned());
+        }
+        self.chat.push(ChatMessage { role, content });
     }
 
     /// The last message, if it is the user's.
@@ -105,14 +114,27 @@ fn newest(history: Vec<ChatMessage>) -> Vec<ChatMessage> {
 }
 
 /// All three protocols give content as a string, or as parts of which some are `{"type": "text", "text": …}`.
-fn text_of(content: &Value) -> String {
+fn content_of(content: &Value, role: Role, known: &ChatFiles) -> Content {
     let parts = content.as_array().map_or(slice::from_ref(content), Vec::as_slice);
     let is_bookkeeping = |kind: &str| BOOKKEEPING.iter().any(|prefix| kind.starts_with(prefix));
-    let (mut texts, mut unreadable) = (Vec::new(), Vec::new());
+    let (mut texts, mut files, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
     for part in parts.iter().filter(|part| !part.is_null() && !part["type"].as_str().is_some_and(is_bookkeeping)) {
-        match [part, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str) {
-            Some(text) => texts.push(text.to_owned()),
-            None => unreadable.push(part),
+        let text = [part, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str);
+        let source = FilePart::of(part).map_or("", |file| file.source);
+        let is_address =
+            source.len() <= MAX_URL_BYTES && ["http://", "https://"].iter().any(|it| source.starts_with(it));
+        match (text, linked_file(source).map(|id| known.get(&id))) {
+            // A model is not shown the links, which are credentials, and which it would only imitate.
+            (Some(text), _) if role == Role::Assistant && text.lines().any(|line| listed_file(line).is_some()) => {
+                files.extend(text.lines().filter_map(|line| known.get(&listed_file(line)?)).cloned());
+                let words = text.lines().filter(|line| listed_file(line).is_none());
+                texts.push(Vec::from_iter(words).join("\n").trim_end().to_owned());
+            }
+            (Some(text), _) => texts.push(text.to_owned()),
+            (_, Some(Some(file))) => files.push(file.clone()),
+            // Nothing is fetched unasked. The agent may have a tool for that, with its checks.
+            (_, None) if is_address => texts.push(format!("[A file, given only by its address: {source} ]")),
+            _ => unreadable.push(part),
         }
     }
     if !unreadable.is_empty() {
@@ -121,17 +143,17 @@ fn text_of(content: &Value) -> String {
         let names: Vec<_> = names.chain(more.map(|rest| format!("{} more", rest.len()))).collect();
         texts.push(note(&names.join(", ")));
     }
-    texts.join("\n\n")
+    Content::new(texts.join("\n\n"), files)
 }
 
 /// A part's type, with its media type and file name where a protocol gives them. Never its URL, which may hold the bytes.
 fn describe(part: &Value) -> String {
-    let details = ["/mediaType", "/mimeType", "/source/mimeType", "/filename", "/file/filename"];
-    let details = details.into_iter().filter_map(|pointer| part.pointer(pointer)?.as_str());
-    let words = [part["type"].as_str().unwrap_or("a part without a type")].into_iter().chain(details);
+    let file = FilePart::of(part).map(|file| [file.media_type, file.name]).unwrap_or_default();
+    let words = [part["type"].as_str().unwrap_or("a part without a type")].into_iter().chain(file);
+    let words = words.filter(|word| !word.is_empty());
     words.map(|word| headline(word, 80)).collect::<Vec<_>>().join(" ")
 }
 
 fn note(what: &str) -> String {
-    format!("[Not shown, because only text can be read: {what}]")
+    format!("[Not shown, because it cannot be read: {what}]")
 }

@@ -7,6 +7,7 @@ mod ag_ui;
 mod ai_sdk;
 mod append_only;
 mod approval;
+mod files;
 mod messages;
 mod openai;
 mod part;
@@ -20,6 +21,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::{
     SharedState,
+    links::FileLinks,
     sse::{self, Frames},
 };
 use crate::domain::{RunId, ToolCall};
@@ -31,12 +33,12 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
     OpenApiRouter::new().merge(openai::routes()).merge(ai_sdk::routes()).merge(ag_ui::routes())
 }
 
-fn stream(state: &SharedState, parts: PartReader, encoder: impl PartEncoder) -> Response {
+fn stream(state: &SharedState, parts: PartReader, links: FileLinks, encoder: impl PartEncoder) -> Response {
     let run = parts.reader.run_id();
-    let writes = futures_util::stream::unfold(Some((parts, encoder)), async |open| {
-        let ((mut parts, mut encoder), mut frames) = (open?, Frames::default());
-        let goes_on = parts.next().await.into_iter().all(|part| encoder.encode(part, &mut frames));
-        Some((frames, goes_on.then_some((parts, encoder))))
+    let writes = futures_util::stream::unfold(Some((parts, links, encoder)), async |open| {
+        let ((mut parts, links, mut encoder), mut frames) = (open?, Frames::default());
+        let goes_on = parts.next(&links).await.into_iter().all(|part| encoder.encode(part, &mut frames));
+        Some((frames, goes_on.then_some((parts, links, encoder))))
     });
     ([(RUN_ID_HEADER, run.to_string())], sse::respond(writes, state.heartbeat)).into_response()
 }

@@ -39,6 +39,13 @@ pub(super) enum StreamPart {
     Failed(Problem),
 }
 
+impl StreamPart {
+    /// A stretch of text that stands.
+    pub fn whole_text(text: String) -> [Self; 3] {
+        [Self::TextStart, Self::Text(text), Self::TextEnd]
+    }
+}
+
 /// The id of a request for approval. It holds all that any process needs to go on where the stream ended.
 pub(super) struct ApprovalId {
     pub run: RunId,

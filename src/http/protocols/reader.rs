@@ -9,7 +9,7 @@ use super::part::{ApprovalId, StreamPart};
 use crate::{
     domain::{CallStatus, Plan, ResetReason, Run, RunStatus, Step, StepId, StepStatus, ToolCall, Update, shorten},
     engine::{EngineError, Reader},
-    http::Problem,
+    http::{Problem, links::FileLinks},
 };
 
 /// The whole plan is sent again with each change.
@@ -53,7 +53,7 @@ impl PartReader {
     }
 
     /// All that has happened since the last call.
-    pub async fn next(&mut self) -> Vec<StreamPart> {
+    pub async fn next(&mut self, links: &FileLinks) -> Vec<StreamPart> {
         let (run, state) = (self.reader.run_id(), &mut self.state);
         // Every stock client takes a stream that merely closes for a success.
         let Some(updates) = self.reader.next().await else {
@@ -71,6 +71,13 @@ impl PartReader {
         }
         if !mem::replace(&mut state.started, true) {
             state.parts.insert(0, StreamPart::Start);
+        }
+        for part in &mut state.parts {
+            match part {
+                StreamPart::Result(call) => links.add_to(call),
+                StreamPart::Completed(run) => run.tool_calls.iter_mut().for_each(|call| links.add_to(call)),
+                _ => {}
+            }
         }
         mem::take(&mut state.parts)
     }

@@ -14,7 +14,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
     app::{Conversation, SearchResult, StoredMessage},
-    domain::{ChatMessage, Notes, Owner, Role, RunId, Usage},
+    domain::{ChatMessage, FileRef, Notes, Owner, Role, RunId, Usage},
     http::{
         JsonResult, Problem, SharedState,
         extract::{JsonBody, Path, Query},
@@ -75,6 +75,8 @@ struct MessageBody {
     index: i64,
     role: Role,
     content: Arc<str>,
+    /// Those that were sent with it. One may have been erased since.
+    files: Vec<FileRef>,
     #[schema(value_type = String, format = DateTime)]
     created_at: Timestamp,
     /// The run that it asked for or answered; null if it was appended or imported.
@@ -86,7 +88,15 @@ struct MessageBody {
 
 impl From<StoredMessage> for MessageBody {
     fn from(StoredMessage { index, role, content, created_at, run_id, partial, .. }: StoredMessage) -> Self {
-        Self { index, role, content: content.text().clone(), created_at, run_id, partial }
+        Self {
+            index,
+            role,
+            content: content.text().clone(),
+            files: content.files().cloned().collect(),
+            created_at,
+            run_id,
+            partial,
+        }
     }
 }
 
@@ -129,7 +139,7 @@ fn first_index(paging: &Paging) -> Result<i64, Problem> {
 
 /// Erase a conversation
 ///
-/// Cancels its runs, then removes its messages, runs, events, artifacts, memory and index entries.
+/// Cancels its runs, then removes its messages, runs, events, files, memory and index entries.
 #[utoipa::path(delete, path = "/api/conversations/{id}", tag = "conversations", params(("id" = String, Path)),
     responses((status = 204, description = "It is gone")))]
 async fn erase_conversation(

@@ -1,4 +1,4 @@
-//! The fields that start a run, from the query string, a JSON body or a form.
+//! The fields that start a run, from the query string, a JSON body or a form, which may hold files.
 
 use std::sync::Arc;
 
@@ -8,23 +8,39 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tokio::io::AsyncReadExt;
 use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
 
 use crate::{
-    domain::{Mode, Origin, Owner, Reflection, RunRequest, headline, json::replace_lone_surrogates},
+    app::{FileError, NewFile},
+    domain::{
+        Content, MAX_FILES_IN_MESSAGE, Mode, Origin, Owner, Reflection, RunRequest, headline,
+        json::replace_lone_surrogates,
+    },
     engine::{BadCursor, Cursor, Reader},
-    http::{Problem, SharedState, extract},
+    http::{
+        Problem, SharedState,
+        body::too_large,
+        extract,
+        multipart::{self, Form, FormPart},
+    },
 };
 
 const MAX_KEY_BYTES: usize = 255;
+/// For all the parts of a multipart body that are not files.
+const MAX_TEXT_BYTES: usize = 2 << 20;
 
 #[derive(Deserialize, ToSchema, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct RunFields {
-    /// What to ask. Not blank.
+    /// What to ask. Not blank, unless there are files.
     #[schema(min_length = 1)]
     user_input: String,
+    /// Ids from `/api/files`: a list, or ids with commas. In a multipart body, also the files themselves.
+    #[schema(max_items = 100)]
+    files: Option<Vec<Uuid>>,
     /// 1 to 128 printable characters; created on first use. Left out, a new one is made.
     conversation_id: Option<String>,
     /// A named agent from `errand.toml`.
@@ -61,7 +77,17 @@ impl FromRequest<SharedState> for Start {
     async fn from_request(request: Request, state: &SharedState) -> Result<Self, Problem> {
         let headers = request.headers().clone();
         let owner = state.auth.identify(&headers).await?;
-        Ok(Self { state: state.clone(), owner, fields: read_fields(request).await?, headers, model_only: false })
+        // A link checker's HEAD must not start a run.
+        if request.method() == Method::HEAD {
+            return Err(Problem::wrong_method());
+        }
+        let mut start = Self { state: state.clone(), owner, fields: Map::new(), headers, model_only: false };
+        add_form(&mut start.fields, request.uri().query().unwrap_or_default().as_bytes())?;
+        match multipart::boundary(&start.headers) {
+            Some(boundary) => start.add_multipart(Form::new(request, boundary)?).await?,
+            None => add_body(&mut start.fields, request).await?,
+        }
+        Ok(start)
     }
 }
 
@@ -82,6 +108,11 @@ impl Start {
     pub async fn run(self) -> Result<Reader, Problem> {
         let Self { state, owner, fields, headers, model_only } = self;
         let fields: RunFields = extract::typed(fields.into_iter().map(as_typed).collect::<Result<_, _>>()?)?;
+        let mut files = Vec::new();
+        // One more than a message may have is enough for the engine to refuse it.
+        for id in fields.files.into_iter().flatten().take(MAX_FILES_IN_MESSAGE + 1) {
+            files.push(state.files.get(&owner, id).await?.reference);
+        }
         let request = RunRequest {
             conversation_id: fields.conversation_id.map(Arc::from),
             agent: fields.agent,
@@ -94,7 +125,7 @@ impl Start {
             timezone: fields.timezone,
             model_only,
             origin: Origin::Api,
-            ..RunRequest::new(fields.user_input)
+            ..RunRequest::new(Content::new(fields.user_input, files))
         };
         match headers.get("idempotency-key").map(|key| key.to_str().unwrap_or_default()) {
             None => Ok(state.engine.start(&owner, request).await?),
@@ -106,6 +137,38 @@ impl Start {
             }
         }
     }
+
+    /// Stores each file as it arrives, and puts its id in its place.
+    async fn add_multipart(&mut self, mut form: Form) -> Result<(), Problem> {
+        let (mut room, mut files) = (MAX_TEXT_BYTES, 0);
+        while let Some(FormPart { name, file_name, media_type, bytes }) = form.next().await? {
+            let text = match (&*name, file_name) {
+                // A browser sends this for an input in which nothing was chosen.
+                ("files", Some(file_name)) if file_name.is_empty() => continue,
+                ("files", Some(_)) if files == MAX_FILES_IN_MESSAGE => {
+                    return Err(Problem::invalid_field(format!("`files` must be at most {MAX_FILES_IN_MESSAGE}.")));
+                }
+                ("files", Some(file_name)) => {
+                    files += 1;
+                    let new = NewFile::attachment(&file_name, &media_type);
+                    self.state.files.save(&self.owner, new, bytes).await?.reference.file_id.to_string()
+                }
+                ("user_input" | "output_schema", _) | (_, None) => {
+                    let mut text = Vec::new();
+                    bytes.take(room as u64 + 1).read_to_end(&mut text).await.map_err(FileError::Unreadable)?;
+                    room = room.checked_sub(name.len() + text.len()).ok_or_else(|| too_large(MAX_TEXT_BYTES))?;
+                    let not_text = |_| Problem::malformed_body(format!("`{}` is not UTF-8.", headline(&name, 80)));
+                    String::from_utf8(text).map_err(not_text)?.trim_start_matches('\u{feff}').into()
+                }
+                (other, Some(_)) => {
+                    let detail = format!("`{}` cannot hold a file. Send files as `files`.", headline(other, 80));
+                    return Err(Problem::invalid_field(detail));
+                }
+            };
+            add(&mut self.fields, name, text.into())?;
+        }
+        Ok(())
+    }
 }
 
 /// The header wins: `EventSource` reconnects to its first URL, whose `after` is then out of date.
@@ -114,34 +177,27 @@ pub(super) fn cursor(headers: &HeaderMap, after: Option<&str>) -> Result<Option<
     last_event_id.map(|id| id.to_str().unwrap_or_default()).or(after).map(str::parse).transpose()
 }
 
-async fn read_fields(request: Request) -> Result<Map<String, Value>, Problem> {
-    // A link checker's HEAD must not start a run.
-    if request.method() == Method::HEAD {
-        return Err(Problem::wrong_method());
-    }
-    let mut fields = Map::new();
-    add_form(&mut fields, request.uri().query().unwrap_or_default().as_bytes())?;
+async fn add_body(fields: &mut Map<String, Value>, request: Request) -> Result<(), Problem> {
     let content_type = request.headers().get(header::CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase());
     let is_type = |prefix: &str| content_type.as_ref().is_some_and(|given| given.starts_with(prefix.as_bytes()));
     let body = extract::body(request).await?;
     let body = body.trim_ascii();
     if body.is_empty() {
-        return Ok(fields);
+        return Ok(());
     }
     // `curl -d` calls everything a form, and no field's name starts with a brace.
     if is_type("application/json") || body.starts_with(b"{") {
         let Value::Object(object) = extract::json(body)? else {
             return Err(Problem::malformed_body("The body must be a JSON object."));
         };
-        object.into_iter().try_for_each(|(name, value)| add(&mut fields, name, value))?;
+        object.into_iter().try_for_each(|(name, value)| add(fields, name, value))
     } else if content_type.is_none() || is_type("application/x-www-form-urlencoded") {
-        add_form(&mut fields, body)?;
+        add_form(fields, body)
     } else {
-        let detail =
-            "Send the fields as application/json, as application/x-www-form-urlencoded, or in the query string.";
-        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", detail));
+        let detail = "Send the fields as application/json, application/x-www-form-urlencoded or multipart/form-data, or \
+                      in the query string.";
+        Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", detail))
     }
-    Ok(fields)
 }
 
 fn add_form(fields: &mut Map<String, Value>, form: &[u8]) -> Result<(), Problem> {
@@ -154,16 +210,22 @@ fn add_form(fields: &mut Map<String, Value>, form: &[u8]) -> Result<(), Problem>
 fn add(fields: &mut Map<String, Value>, name: String, value: Value) -> Result<(), Problem> {
     match (fields.get_mut(&name), value) {
         (None, value) => drop(fields.insert(name, value)),
-        (Some(Value::String(names)), Value::String(more)) if name == "tools" => *names += &format!(",{more}"),
+        (Some(Value::String(names)), Value::String(more)) if is_list(&name) => *names += &format!(",{more}"),
         (Some(_), _) => return Err(Problem::invalid_field(format!("`{}` is given twice.", headline(&name, 80)))),
     }
     Ok(())
 }
 
+fn is_list(field: &str) -> bool {
+    matches!(field, "tools" | "files")
+}
+
 /// Reads the fields that are not text from the text that a query string or a form gives for them.
 fn as_typed((name, value): (String, Value)) -> Result<(String, Value), Problem> {
     let value = match (name.as_str(), value) {
-        ("tools", Value::String(names)) => names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
+        (list, Value::String(names)) if is_list(list) => {
+            names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
+        }
         ("max_steps", Value::String(text)) => text.trim().parse::<i64>().map_or(Value::String(text), Value::from),
         ("output_schema", Value::String(text)) => serde_json::from_slice(&replace_lone_surrogates(text.as_bytes()))
             .map_err(|error| Problem::invalid_field(format!("`output_schema` is not valid JSON: {error}.")))?,

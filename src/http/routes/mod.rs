@@ -4,6 +4,7 @@ mod catalog;
 mod console;
 mod conversations;
 mod fields;
+mod files;
 mod health;
 pub(super) mod metrics;
 mod openapi;
@@ -20,6 +21,7 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
         .merge(start::routes())
         .merge(runs::routes())
         .merge(conversations::routes())
+        .merge(files::routes())
         .merge(catalog::routes())
         .merge(console::routes())
         .merge(protocols::routes())

@@ -1,11 +1,6 @@
 //! Reading and steering runs that exist.
 
-use axum::{
-    Json,
-    extract::State,
-    http::{HeaderMap, header},
-    response::{IntoResponse, Response},
-};
+use axum::{Json, extract::State, http::HeaderMap, response::Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -31,7 +26,6 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
         .routes(routes!(run_events))
         .routes(routes!(cancel_run))
         .routes(routes!(decide_approval))
-        .routes(routes!(read_artifact))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -132,26 +126,4 @@ async fn decide_approval(
     JsonBody(decision): JsonBody<Decision>,
 ) -> JsonResult<RunBody> {
     Ok(Json(state.present(state.engine.decide(&owner, id, &call_id, decision).await?)))
-}
-
-/// Download a picture that a tool made
-#[utoipa::path(get, path = "/api/runs/{id}/artifacts/{artifact_id}", tag = "runs",
-    params(("id" = Uuid, Path), ("artifact_id" = Uuid, Path)),
-    responses((status = 200, description = "The picture", content_type = "image/*")))]
-async fn read_artifact(
-    State(state): State<SharedState>,
-    owner: Owner,
-    Path((id, artifact_id)): Path<(Uuid, Uuid)>,
-) -> Result<Response, Problem> {
-    let artifact = state.files.artifact(&owner, id, artifact_id).await?;
-    let artifact = artifact.ok_or_else(|| Problem::not_found("artifact_not_found", "There is no such artifact."))?;
-    // A tool chose the type and the bytes, so the browser must run nothing in them.
-    let inert =
-        [(header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((
-        inert,
-        [(header::CONTENT_TYPE, &*artifact.reference.media_type)],
-        axum::body::Body::from_stream(state.files.read(&artifact)),
-    )
-        .into_response())
 }

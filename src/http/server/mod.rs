@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use self::connections::{Connections, listen};
 use super::{
     ServerState, SharedState,
-    auth::{Auth, EventsTokens},
+    auth::{Auth, UrlTokens},
     routes::metrics,
 };
 use crate::{
@@ -22,6 +22,7 @@ use crate::{
 
 /// For replies that are still being written when the last run has been handed over.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+const EVENTS_URL_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub struct Server {
     listener: TcpListener,
@@ -42,13 +43,15 @@ impl Server {
         metrics::recorder();
         let app = App::open(config, tools, Scope::AnyRun).await?;
         let state = ServerState {
-            events_tokens: EventsTokens::load(&app).await?,
+            events_tokens: UrlTokens::load(&app, "events_url", EVENTS_URL_LIFETIME).await?,
+            file_tokens: UrlTokens::load(&app, "file_url", settings.link_lifetime).await?,
             engine: app.engine,
             conversations: app.conversations,
             files: app.files,
             auth,
             cors_origins: settings.cors_origins.clone(),
             base_path: settings.base_path.clone(),
+            public_url: settings.public_url.clone(),
             heartbeat: settings.heartbeat,
         };
         Ok(Self { listener, state: Arc::new(state), read_timeout: settings.read_timeout })

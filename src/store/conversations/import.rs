@@ -15,10 +15,11 @@ use super::{
     messages::SIZE_WITH_FINDINGS, title, usage,
 };
 use crate::{
-    domain::{Content, ConversationKey, Finding, Owner, Role, Usage},
+    domain::{Content, ConversationKey, FileRef, Finding, Owner, Role, Usage},
     store::{
         Store,
         db::{Result, Session, Sql, now_ms, owner_key, sql, without_nul},
+        files::{Attachment, attach},
     },
 };
 
@@ -46,6 +47,8 @@ impl ImportedMessage {
 pub struct ConversationInfo {
     pub conversation_id: String,
     pub message_count: i64,
+    /// Stored already, oldest first. Those that the conversation lacks are added to it.
+    pub files: Vec<FileRef>,
     /// Replaces the conversation's memory, if it covers more.
     pub memory: Option<StoredMemory>,
     /// The usage and the times count only for a conversation that is new.
@@ -133,7 +136,7 @@ impl Store {
         let added = import.written + messages.len() as i64;
         let mut tx = self.begin().await?;
         let conversation = match import.conversation {
-            // Only the memory may be new, and a run is no obstacle to that.
+            // Only the memory and files may be new, and a run is no obstacle to those.
             Some(conversation) if added == 0 => conversation,
             _ => {
                 let Some(conversation) = import.write(&mut tx, messages).await? else { return Ok(None) };
@@ -147,6 +150,17 @@ impl Store {
                 }
             }
         };
+        for file in &import.info.files {
+            let lacks = sql(
+                "SELECT turns FROM conversations WHERE id = $1 AND NOT EXISTS (
+                                 SELECT 1 FROM conversation_files WHERE conversation = $1 AND file = $2 AND name = $3)",
+            );
+            if let Some((turn,)) =
+                lacks.bind(conversation).bind(file.file_id).bind(&*file.name).optional(&mut tx).await?
+            {
+                attach(&mut tx, Attachment { owner: import.owner, conversation, turn, run: None }, file).await?;
+            }
+        }
         if let Some(memory) = &import.info.memory {
             memories::adopt(&mut tx, conversation, memory).await?;
         }

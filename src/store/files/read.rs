@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream, stream::BoxStream};
 
 use super::{EXISTS, FileError};
 use crate::{
-    domain::{ConversationKey, FileId, FileRef, Owner, RunId, StoredFile},
+    domain::{ConversationKey, FileId, FileRef, Owner, RunId, StoredFile, last_of_each},
     store::{
         Store,
         db::{Page, Result, Sql, each, owner_key, row, sql, timestamp},
@@ -60,13 +60,15 @@ impl Store {
             "{ATTACHED} JOIN runs r ON r.conversation = c.conversation
              WHERE r.id = $1 AND c.turn <= r.turn ORDER BY c.turn, c.id"
         ));
-        Ok(last_of_each(self.files_from(list.bind(run)).await?, |file| file.name.clone()))
+        Ok(last_of_each(self.files_from(list.bind(run)).await?, |file| file.reference.name.clone()))
     }
 
     /// All of a conversation's files, oldest first, with those that a newer one of the same name has replaced.
     pub async fn conversation_files(&self, conversation: ConversationKey) -> Result<Vec<StoredFile>> {
         let list = sql(format!("{ATTACHED} WHERE c.conversation = $1 ORDER BY c.turn, c.id"));
-        Ok(last_of_each(self.files_from(list.bind(conversation)).await?, |file| (file.file_id, file.name.clone())))
+        Ok(last_of_each(self.files_from(list.bind(conversation)).await?, |file| {
+            (file.reference.file_id, file.reference.name.clone())
+        }))
     }
 
     /// Which of these no longer exist, whichever process erased them.
@@ -100,12 +102,4 @@ impl Store {
         };
         Ok(query.all(&mut self.read().await?).await?.into_iter().map(file).collect())
     }
-}
-
-fn last_of_each<K: Eq + std::hash::Hash>(mut files: Vec<StoredFile>, key: impl Fn(&FileRef) -> K) -> Vec<StoredFile> {
-    let mut seen = HashSet::new();
-    files.reverse();
-    files.retain(|file| seen.insert(key(&file.reference)));
-    files.reverse();
-    files
 }

@@ -28,10 +28,13 @@ async fn a_part_that_is_not_text_is_named_to_the_model() {
     let parts = [
         (json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,BYTES"}}), "image_url"),
         (
-            json!({"type": "file", "mediaType": "text/csv", "filename": "a.csv", "url": "data:,BYTES"}),
+            json!({"type": "file", "mediaType": "text/csv", "filename": "a.csv", "url": "blob:BYTES"}),
             "file text/csv a.csv",
         ),
-        (json!({"type": "audio", "source": {"value": "BYTES", "mimeType": "audio/wav"}}), "audio audio/wav"),
+        (
+            json!({"type": "audio", "source": {"type": "data", "value": "BYTES", "mimeType": "audio/wav"}}),
+            "audio audio/wav",
+        ),
         (json!({"type": "text", "text": 7}), "text"),
         (json!(7), "a part without a type"),
     ];
@@ -50,7 +53,7 @@ async fn a_part_that_is_not_text_is_named_to_the_model() {
             Frames::post(&app, route, body(messages)).await.finish().await;
 
             let (asked, note) =
-                (model.asked().pop().unwrap(), format!("[Not shown, because only text can be read: {name}]"));
+                (model.asked().pop().unwrap(), format!("[Not shown, because it cannot be read: {name}]"));
             assert_eq!(asked.contents("user"), [&format!("Look\n\n{note}"), &note]);
             assert_eq!(asked.contents("assistant"), [format!("Seen\n\n{note}")]);
             assert!(asked.contents("system")[0].contains(&note) && !asked.mentions("BYTES"));

@@ -48,7 +48,12 @@ impl PartEncoder for UiMessageEncoder {
                 "type": "tool-input-available", "toolCallId": call_id(self.run, &call), "toolName": call.tool,
                 "input": call.arguments, "providerExecuted": true, "dynamic": true,
             })),
-            StreamPart::Result(call) => frames.json(&self.result(&call)),
+            StreamPart::Result(call) => {
+                frames.json(&self.result(&call));
+                for file in &call.artifacts {
+                    frames.json(&json!({"type": "file", "url": file.url, "mediaType": file.media_type}));
+                }
+            }
             StreamPart::ProviderFailed(_) | StreamPart::StepStarted(_) | StreamPart::StepFinished(_) => {}
             StreamPart::Paused(_) if !self.has_approvals => {
                 let text = "The run is waiting for an approval, which this version of the AI SDK cannot ask for.";

@@ -4,7 +4,7 @@ mod encoder;
 
 use axum::{
     extract::{FromRequestParts, State},
-    http::{StatusCode, request::Parts},
+    http::{HeaderMap, StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
 use encoder::UiMessageEncoder;
@@ -17,15 +17,13 @@ use super::{
     PartReader,
     append_only::{AppendOnly, Buffering},
     approval,
+    files::ChatRequest,
     messages::{ClientMessages, check_thread},
 };
 use crate::{
     domain::{Decision, Origin, Owner, RunRequest},
     engine::Cursor,
-    http::{
-        Problem, SharedState,
-        extract::{JsonBody, Path},
-    },
+    http::{Problem, SharedState, extract::Path, links::FileLinks},
 };
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
@@ -102,21 +100,21 @@ impl AiSdkMessage {
     responses((status = 200, description = "A UI message stream", content_type = "text/event-stream")))]
 async fn ai_sdk_chat(
     State(state): State<SharedState>,
-    owner: Owner,
     version: SdkVersion,
-    JsonBody(AiSdkRequest { id, messages, agent }): JsonBody<AiSdkRequest>,
+    ChatRequest { owner, body, files, links }: ChatRequest<AiSdkRequest>,
 ) -> Result<Response, Problem> {
+    let AiSdkRequest { id, messages, agent } = body;
     id.iter().try_for_each(|id| check_thread("id", id))?;
     let decisions = messages.last().map(AiSdkMessage::decisions).unwrap_or_default();
     if !decisions.is_empty() {
         let parts = approval::answer(&state.engine, &owner, &id.unwrap_or_default(), decisions).await?;
-        return Ok(stream(&state, &owner, version, parts));
+        return Ok(stream(&state, &owner, version, links, parts));
     }
-    let request = ClientMessages::read(messages.iter().map(|message| (&*message.role, message.content())))
+    let request = ClientMessages::read(messages.iter().map(|message| (&*message.role, message.content())), &files)
         .into_request(Origin::AiSdk)?;
     let request =
         RunRequest { conversation_id: id.map(Into::into), agent, unattended: !version.has_approvals(), ..request };
-    Ok(stream(&state, &owner, version, PartReader::new(state.engine.start(&owner, request).await?)))
+    Ok(stream(&state, &owner, version, links, PartReader::new(state.engine.start(&owner, request).await?)))
 }
 
 /// Replay the message that a chat is writing, and follow it
@@ -131,23 +129,25 @@ async fn ai_sdk_resume(
     owner: Owner,
     version: SdkVersion,
     Path(id): Path<String>,
+    headers: HeaderMap,
 ) -> Result<Response, Problem> {
     check_thread("id", &id)?;
     let Some(run) = state.conversations.find(&owner, &id).await?.and_then(|chat| chat.active_run_id) else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
-    Ok(stream(&state, &owner, version, PartReader::new(state.engine.read(&owner, Cursor::start_of(run)).await?)))
+    let parts = PartReader::new(state.engine.read(&owner, Cursor::start_of(run)).await?);
+    Ok(stream(&state, &owner, version, FileLinks::absolute(&state, &headers), parts))
 }
 
-fn stream(state: &SharedState, owner: &Owner, version: SdkVersion, parts: PartReader) -> Response {
+fn stream(state: &SharedState, owner: &Owner, version: SdkVersion, links: FileLinks, parts: PartReader) -> Response {
     let run = parts.reader.run();
     let encoder = UiMessageEncoder::new(run.run_id, version.has_approvals());
     let stream = if version.has_reset_step() {
-        super::stream(state, parts, encoder)
+        super::stream(state, parts, links, encoder)
     } else {
         let reflection = state.engine.snapshot().agent(owner, Some(&run.agent)).map(|agent| agent.reflection);
         let buffering = reflection.map_or(Buffering::Nothing, |reflection| Buffering::for_reviews(reflection, &run));
-        super::stream(state, parts, AppendOnly::new(encoder, run.run_id, buffering))
+        super::stream(state, parts, links, AppendOnly::new(encoder, run.run_id, buffering))
     };
     ([("x-vercel-ai-ui-message-stream", "v1")], stream).into_response()
 }

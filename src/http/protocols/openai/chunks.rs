@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     attempt::CancelOnDrop,
     error::{OpenAiError, cancelled},
-    reply::{CompletionHeader, CompletionUsage, ReasoningWriter, finish_reason},
+    reply::{CompletionHeader, CompletionUsage, ReasoningWriter, file_links, finish_reason},
 };
 use crate::http::{
     Problem,
@@ -49,6 +49,12 @@ impl PartEncoder for ChunkEncoder {
             }
             StreamPart::TextEnd => self.after_lead_up = true,
             StreamPart::Completed(run) => {
+                if let artifacts @ [_, ..] = &*run.artifacts() {
+                    self.delta(
+                        json!({"content": file_links(&run).unwrap_or_default(), "artifacts": artifacts}),
+                        frames,
+                    );
+                }
                 self.chunk(&[json!({"index": 0, "delta": {}, "finish_reason": finish_reason(&run)})], None, frames);
                 if self.with_usage {
                     self.chunk(&[], Some(run.usage.into()), frames);

@@ -27,15 +27,13 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{
     PartReader, RUN_ID_HEADER, StreamPart,
     append_only::{AppendOnly, Buffering},
+    files::ChatRequest,
 };
 use crate::{
     config::AgentSettings,
     domain::Owner,
     engine::EngineError,
-    http::{
-        JsonResult, Problem, SharedState,
-        extract::{JsonBody, Path},
-    },
+    http::{JsonResult, Problem, SharedState, extract::Path, links::FileLinks},
 };
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
@@ -52,12 +50,11 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
     ))]
 async fn chat_completions(
     State(state): State<SharedState>,
-    owner: Owner,
     headers: HeaderMap,
-    JsonBody(asked): JsonBody<ChatCompletionRequest>,
+    ChatRequest { owner, body: asked, files, links }: ChatRequest<ChatCompletionRequest>,
 ) -> Result<Response, Problem> {
     let agent = &find_agent(&state, &owner, asked.model.as_deref())?;
-    let request = asked.to_run(agent, &headers)?;
+    let request = asked.to_run(agent, &files, &headers)?;
     let has_schema = request.output_schema.is_some();
     let (reader, mut guard) = attempt::start(&state.engine, &owner, request, &headers).await?;
     let (run, parts) = (reader.run(), PartReader::new(reader));
@@ -66,19 +63,23 @@ async fn chat_completions(
         let buffering =
             if has_schema { Buffering::AllButOutput } else { Buffering::for_reviews(agent.reflection, &run) };
         let encoder = AppendOnly::new(ChunkEncoder::new(header, asked.wants_usage(), guard), run.run_id, buffering);
-        return Ok(super::stream(&state, parts, encoder));
+        return Ok(super::stream(&state, parts, links, encoder));
     }
     parts.reader.until_stopped().await?;
     guard.disarm();
-    let completion = complete(parts, header).await?;
+    let completion = complete(parts, &links, header).await?;
     Ok(([(RUN_ID_HEADER, run.run_id.to_string())], Json(completion)).into_response())
 }
 
 /// For a run that has ended, so that one read gives all of it.
-async fn complete(mut parts: PartReader, header: CompletionHeader) -> Result<ChatCompletion, Problem> {
+async fn complete(
+    mut parts: PartReader,
+    links: &FileLinks,
+    header: CompletionHeader,
+) -> Result<ChatCompletion, Problem> {
     let mut writer = reply::ReasoningWriter::default();
     let mut reasoning = String::new();
-    for part in parts.next().await {
+    for part in parts.next(links).await {
         match part {
             StreamPart::Completed(run) => return Ok(ChatCompletion::new(header, &run, reasoning)),
             StreamPart::Cancelled => return Err(cancelled(header.run)),

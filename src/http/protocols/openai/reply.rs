@@ -5,8 +5,8 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::{
-    domain::{CallStatus, Run, RunId, StopReason, Usage, headline},
-    http::protocols::{StreamPart, part::final_text},
+    domain::{ArtifactRef, CallStatus, Run, RunId, StopReason, Usage, headline},
+    http::protocols::{StreamPart, files::markdown_list, part::final_text},
 };
 
 const MAX_LINE_CHARS: usize = 200;
@@ -58,14 +58,24 @@ struct AssistantMessage {
     /// The plan, the tool calls and the model's thoughts.
     #[serde(skip_serializing_if = "String::is_empty")]
     reasoning_content: String,
+    /// The files that tools made. Unless `content` is JSON, it ends with links to them too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    artifacts: Vec<ArtifactRef>,
 }
 
 impl ChatCompletion {
     pub fn new(header: CompletionHeader, run: &Run, reasoning_content: String) -> Self {
-        let message = AssistantMessage { role: "assistant", content: final_text(run), reasoning_content };
+        let content = final_text(run) + &file_links(run).unwrap_or_default();
+        let artifacts = run.artifacts().into_iter().cloned().collect();
+        let message = AssistantMessage { role: "assistant", content, reasoning_content, artifacts };
         let choices = vec![CompletionChoice { index: 0, message, finish_reason: finish_reason(run) }];
         Self { header, object: "chat.completion", choices, usage: run.usage.into() }
     }
+}
+
+/// What follows the answer, if the run made files. Nothing may follow JSON.
+pub(super) fn file_links(run: &Run) -> Option<String> {
+    markdown_list(run).filter(|_| run.output.is_none()).map(|list| format!("\n\n{list}"))
 }
 
 /// Of all the run's model calls.

@@ -11,7 +11,10 @@ use super::auxiliary;
 use crate::{
     config::AgentSettings,
     domain::{Origin, RunRequest},
-    http::{Problem, protocols::messages::ClientMessages},
+    http::{
+        Problem,
+        protocols::{files::ChatFiles, messages::ClientMessages},
+    },
 };
 
 /// Other fields, such as `temperature` and `tools`, are accepted and ignored.
@@ -50,7 +53,7 @@ pub(super) struct ChatCompletionRequest {
 struct CompletionMessage {
     #[serde(default)]
     role: String,
-    /// A string, or a list of parts. The model is told of those that are not text.
+    /// A string, or a list of parts: `text`, `image_url` and `file`. The model is told of any other.
     #[serde(default)]
     content: Value,
 }
@@ -76,11 +79,11 @@ impl ChatCompletionRequest {
         self.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true))
     }
 
-    pub fn to_run(&self, agent: &AgentSettings, headers: &HeaderMap) -> Result<RunRequest, Problem> {
+    pub fn to_run(&self, agent: &AgentSettings, files: &ChatFiles, headers: &HeaderMap) -> Result<RunRequest, Problem> {
         if let Some(detail) = self.unsupported() {
             return Err(Problem::invalid_field(detail));
         }
-        let request = ClientMessages::read(self.messages.iter().map(|it| (&*it.role, &it.content)))
+        let request = ClientMessages::read(self.messages.iter().map(|it| (&*it.role, &it.content)), files)
             .into_request(Origin::ChatCompletions)?;
         let schema = match &self.response_format {
             None | Some(ResponseFormat::Text) => None,
