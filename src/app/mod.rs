@@ -1,6 +1,7 @@
 //! Builds the service from its settings, and holds the use cases that front ends share. A front end reaches the
 //! store only through here or through the [`Engine`].
 
+mod administration;
 mod archives;
 mod conversations;
 pub mod doctor;
@@ -8,6 +9,7 @@ mod files;
 
 use std::sync::Arc;
 
+pub use administration::Administration;
 pub use archives::Archives;
 pub use conversations::{ConversationError, Conversations};
 pub use files::Files;
@@ -15,7 +17,7 @@ pub use files::Files;
 pub use crate::memory::search::SearchResult;
 pub use crate::store::{
     Conversation, ConversationCursor, ConversationInfo, Coverage, FileError, ImportedMessage, NewFile, Page, RunFilter,
-    Scope, StoreError, StoredMemory, StoredMessage,
+    Scope, StoreError, StoredMemory, StoredMessage, StoredOwner,
 };
 use crate::{
     config::{Config, ConfigError},
@@ -30,6 +32,7 @@ use crate::{
 pub struct App {
     pub engine: Engine,
     pub conversations: Conversations,
+    pub administration: Administration,
     pub files: Files,
     store: Store,
 }
@@ -45,7 +48,8 @@ impl App {
         }
         let engine = Engine::launch(config, store.clone(), snapshot, scope).await?;
         let conversations = Conversations { store: store.clone(), engine: engine.clone() };
-        Ok(Self { conversations, files: Files { store: store.clone() }, engine, store })
+        let administration = Administration { store: store.clone(), engine: engine.clone() };
+        Ok(Self { conversations, administration, files: Files { store: store.clone() }, engine, store })
     }
 
     /// Gives later runs the agents, providers and tools of `config`. If it has a mistake, the old ones stay. The old

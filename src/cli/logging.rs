@@ -23,10 +23,12 @@ use super::{telemetry, terminal::inert};
 use crate::{
     config::{ConfigError, Env, LogSettings},
     engine::LogIds,
+    http::AUDIT_TARGET,
 };
 
 pub(super) fn start(env: &Env, default_level: &str) -> Result<(), ConfigError> {
     let LogSettings { targets, traces } = LogSettings::read(env, default_level)?;
+    let targets = targets.with_target(AUDIT_TARGET, LevelFilter::INFO);
     let tracer = traces.as_ref().map(telemetry::layer).transpose()?;
     // Spans are only for the tracer. Without one they stay disabled, and cost nothing.
     let spans = if tracer.is_some() { LevelFilter::DEBUG } else { LevelFilter::OFF };

@@ -1,6 +1,6 @@
 //! Names for runs, conversations and the people who own them.
 
-use std::sync::Arc;
+use std::{fmt, str::FromStr, sync::Arc};
 
 use uuid::Uuid;
 
@@ -47,7 +47,58 @@ impl Owner {
     }
 }
 
+/// `local`, `key:NAME`, `key:NAME:USER` or `jwt:ISSUER#SUBJECT`.
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("local"),
+            Self::Key { name, user: None } => write!(f, "key:{name}"),
+            Self::Key { name, user: Some(user) } => write!(f, "key:{name}:{user}"),
+            Self::Jwt { issuer, subject } => write!(f, "jwt:{issuer}#{subject}"),
+        }
+    }
+}
+
+/// As it is displayed, where `key:` may be left out.
+impl FromStr for Owner {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text == "local" {
+            return Ok(Self::Local);
+        }
+        if let Some(token) = text.strip_prefix("jwt:") {
+            let named = token.split_once('#').filter(|(_, subject)| !subject.is_empty());
+            let (issuer, subject) = named.ok_or("write a token's owner as jwt:ISSUER#SUBJECT")?;
+            return Ok(Self::Jwt { issuer: issuer.into(), subject: subject.into() });
+        }
+        let key = text.strip_prefix("key:").unwrap_or(text);
+        match key.split_once(':').map_or((key, None), |(name, user)| (name, Some(user))) {
+            ("", _) | (_, Some("")) => Err("write a key's owner as key:NAME or key:NAME:USER"),
+            (name, user) => Ok(Self::Key { name: name.into(), user: user.map(Into::into) }),
+        }
+    }
+}
+
 /// Whether `id` can name a conversation: 1 to 128 printable characters.
 pub fn is_conversation_id(id: &str) -> bool {
     !id.is_empty() && id.chars().count() <= 128 && !id.chars().any(char::is_control)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_owner_can_be_named() {
+        let owner = Owner::from_str;
+        let key = |name: &str, user: Option<&str>| Ok(Owner::Key { name: name.into(), user: user.map(Into::into) });
+        assert_eq!(owner("local"), Ok(Owner::Local));
+        assert_eq!(owner("shop"), key("shop", None));
+        assert_eq!(owner("key:local"), key("local", None));
+        assert_eq!(owner("key:jwt:urn:user#7"), key("jwt", Some("urn:user#7")));
+        let (issuer, subject) = ("https://id.example:8443/".into(), "a#b".into());
+        assert_eq!(owner("jwt:https://id.example:8443/#a#b"), Ok(Owner::Jwt { issuer, subject }));
+        assert!(["", "key:", "shop:", "jwt:issuer"].iter().all(|text| owner(text).is_err()));
+    }
 }

@@ -78,7 +78,8 @@ impl Engine {
         before: Option<RunId>,
         limit: usize,
     ) -> Result<Page<Run, RunId>> {
-        Ok(self.parts.worker.store.runs(owner, filter, before, limit).await?)
+        let Page { items, next } = self.parts.worker.store.runs(Some(owner), filter, before, limit).await?;
+        Ok(Page { items: items.into_iter().map(|(_, run)| run).collect(), next })
     }
 
     /// For a caller who has proved a right to this run in another way.

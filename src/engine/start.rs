@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Cursor, Engine, EngineError, LogIds, Parts, Reader, Result, run::spawn_driver};
 use crate::{
-    domain::{Event, Owner, RunRequest, Wait},
+    domain::{DEFAULT_AGENT, Event, Owner, RunRequest, Wait},
     store::{Accepted, NewRun},
 };
 
@@ -63,16 +63,20 @@ impl Engine {
         let conversation_id = request.conversation_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string().into());
         let user_input = request.user_input.clone();
         let earlier_files = request.history.iter().flatten().flat_map(|it| it.content.files()).cloned().collect();
+        let agent = request.agent.as_deref().unwrap_or(DEFAULT_AGENT).to_owned();
+        // Lists are filtered by the time in the id, so the run shows that same time.
+        let at = Timestamp::from_millisecond((id.as_u128() >> 80) as i64).unwrap_or_default();
         let started = Event::RunStarted {
             conversation_id: conversation_id.clone(),
             origin: Some(request.origin),
             request: Arc::new(request),
-            at: Timestamp::now(),
+            at,
         };
         let run = NewRun {
             id,
             owner: owner.clone(),
             conversation_id,
+            agent,
             user_input,
             earlier_files,
             started: started.clone(),

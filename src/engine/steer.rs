@@ -22,10 +22,23 @@ impl Engine {
         self.until_noticed(owner, &feed, |record| record.run.status.is_final()).await
     }
 
-    /// Approves or denies a call. Only the first decision counts.
+    /// Approves or denies a call of one's own run. Only the first decision counts.
     pub async fn decide(&self, owner: &Owner, run: RunId, call_id: &str, decision: Decision) -> Result<Run> {
-        self.resolve(owner, run, call_id, Resolution::Decision(decision), |wait| matches!(wait, Wait::Approval { .. }))
-            .await
+        let feed = self.suspended_call(owner, run, call_id, is_approval).await?;
+        self.resolve(owner, owner, &feed, call_id, Resolution::Decision(decision), is_approval).await
+    }
+
+    /// As [`decide`](Self::decide), for any owner's call. The caller has checked that `admin` is one.
+    pub async fn decide_as_admin(
+        &self,
+        admin: &Owner,
+        owner: &Owner,
+        run: RunId,
+        call_id: &str,
+        decision: Decision,
+    ) -> Result<Run> {
+        let feed = self.suspended_call(owner, run, call_id, is_approval).await?;
+        self.resolve(admin, owner, &feed, call_id, Resolution::Decision(decision), is_approval).await
     }
 
     /// Gives a call that waits for the client its output, or its error. Only the first result counts.
@@ -40,23 +53,25 @@ impl Engine {
             Ok(output) => CallResult::new(CallStatus::Ok, output.with_text(capped(output.text(), 0))),
             Err(error) => CallResult::new(CallStatus::Error, capped(&error, 0)),
         };
-        self.resolve(owner, run, call_id, Resolution::Result(result.into()), |wait| wait == Wait::Client).await
+        let fits = |wait| wait == Wait::Client;
+        let feed = self.suspended_call(owner, run, call_id, fits).await?;
+        self.resolve(owner, owner, &feed, call_id, Resolution::Result(result.into()), fits).await
     }
 
     async fn resolve(
         &self,
+        by: &Owner,
         owner: &Owner,
-        run: RunId,
+        feed: &Feed,
         call_id: &str,
         resolution: Resolution,
         fits: fn(Wait) -> bool,
     ) -> Result<Run> {
-        let feed = self.suspended_call(owner, run, call_id, fits).await?;
-        let command = Command::Resolve { call_id: call_id.into(), resolution, by: Some(Actor::Caller(owner.clone())) };
-        if !self.parts.worker.send(run, &command).await? {
+        let command = Command::Resolve { call_id: call_id.into(), resolution, by: Some(Actor::Caller(by.clone())) };
+        if !self.parts.worker.send(feed.run_id, &command).await? {
             return Err(EngineError::AlreadyDecided);
         }
-        self.until_noticed(owner, &feed, |record| {
+        self.until_noticed(owner, feed, |record| {
             record.run.status.is_final() || !wait_of(record, call_id).is_some_and(fits)
         })
         .await
@@ -82,6 +97,10 @@ impl Engine {
         timeout(REACTION_TIME, feed.wait_for(|record| noticed(record).then_some(()))).await.ok();
         self.run(owner, feed.run_id).await
     }
+}
+
+fn is_approval(wait: Wait) -> bool {
+    matches!(wait, Wait::Approval { .. })
 }
 
 /// What the call is waiting for now.

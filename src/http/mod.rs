@@ -16,6 +16,7 @@ mod sse;
 
 use std::{sync::Arc, time::Duration};
 
+pub use auth::AUDIT_TARGET;
 use axum::{
     Router,
     middleware::{from_fn, from_fn_with_state},
@@ -26,7 +27,7 @@ use run_body::RunBody;
 pub use server::Server;
 
 use crate::{
-    app::{Conversations, Files},
+    app::{Administration, Conversations, Files},
     config::CorsOrigins,
     engine::Engine,
 };
@@ -38,6 +39,7 @@ type JsonResult<T> = Result<axum::Json<T>, Problem>;
 struct ServerState {
     engine: Engine,
     conversations: Conversations,
+    administration: Administration,
     files: Files,
     auth: auth::Auth,
     cors_origins: CorsOrigins,
@@ -51,7 +53,8 @@ struct ServerState {
 fn router(state: SharedState) -> Router {
     let mut router = Router::from(routes::routes())
         .fallback(async || Problem::no_route())
-        .method_not_allowed_fallback(async || Problem::wrong_method());
+        .method_not_allowed_fallback(async || Problem::wrong_method())
+        .layer(from_fn_with_state(state.clone(), auth::require_admin));
     if let Some(cors) = middleware::cors(&state.cors_origins) {
         router = router.layer(cors);
     }

@@ -12,8 +12,11 @@ use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_stream::StreamExt;
 
-use super::{RunBody, SharedState, links::FileLinks};
-use crate::{domain::Update, engine::Reader};
+use super::{SharedState, links::FileLinks};
+use crate::{
+    domain::{Run, Update},
+    engine::Reader,
+};
 
 /// What goes out in one write.
 #[derive(Default)]
@@ -55,20 +58,30 @@ pub(super) fn respond(writes: impl Stream<Item = Frames> + Send + 'static, heart
 
 /// Errand's own events, each with the cursor that resumes after it.
 pub(super) fn events(state: SharedState, reader: Reader) -> Response {
+    let links = FileLinks::relative(&state);
+    events_with(reader, state.heartbeat, Some(links), move |run| state.present(run))
+}
+
+/// As [`events`], with the finished run as `present` shows it, and perhaps without links to files.
+pub(super) fn events_with<R: Serialize>(
+    reader: Reader,
+    heartbeat: Duration,
+    links: Option<FileLinks>,
+    present: impl Fn(Run) -> R + Send + 'static,
+) -> Response {
     // Only a 204 stops a browser's `EventSource` from reconnecting.
     if reader.is_finished() {
         return StatusCode::NO_CONTENT.into_response();
     }
-    let heartbeat = state.heartbeat;
     let batches = stream::unfold(reader, async |mut reader| Some((reader.next().await?, reader)));
     let writes = batches.map(move |updates| {
         let mut frames = Frames::default();
         for (cursor, update) in updates {
             frames.field("id", cursor).field("event", update.name());
             match update {
-                Update::RunFinished { run } => frames.json(&RunFinished { run: state.present(*run) }),
+                Update::RunFinished { run } => frames.json(&RunFinished { run: present(*run) }),
                 Update::ToolResult(mut call) => {
-                    FileLinks::relative(&state).add_to(&mut call);
+                    links.iter().for_each(|links| links.add_to(&mut call));
                     frames.json(&Update::ToolResult(call));
                 }
                 other => frames.json(&other),
@@ -81,6 +94,6 @@ pub(super) fn events(state: SharedState, reader: Reader) -> Response {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "run_finished")]
-struct RunFinished {
-    run: RunBody,
+struct RunFinished<R> {
+    run: R,
 }

@@ -7,6 +7,7 @@ mod conversations;
 mod db;
 mod files;
 mod jobs;
+mod owners;
 mod runs;
 mod search;
 
@@ -15,6 +16,7 @@ use db::{Database, Decoded, Session, Sql, sql};
 pub use db::{Page, Result, StoreError};
 pub use files::{FileError, NewFile};
 pub use jobs::ClaimedJob;
+pub use owners::StoredOwner;
 pub use runs::*;
 pub use search::{Corpus, Excerpt, IndexPosition, Passage, SearchIndex};
 

@@ -16,7 +16,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     Args, create_file, create_folder, files,
     format::{CONVERSATION, ExportedMessage, FILES, FileHeader, MEMORY, MemoryFile, Totals},
-    open_archives, owner_name,
+    open_archives,
 };
 use crate::{
     app::{Archives, Conversation},
@@ -46,12 +46,12 @@ pub(in crate::cli) async fn run(Args { dir, owner }: Args) -> anyhow::Result<Exi
 /// An export that is meant as a backup must not seem complete when it is not.
 fn report_other_owners(exported: &Owner, owners: Vec<(Owner, i64)>) {
     let others = owners.iter().filter(|(owner, _)| owner != exported);
-    let mut others: Vec<_> = others.map(|(owner, conversations)| (owner_name(owner), conversations)).collect();
+    let mut others: Vec<_> = others.map(|(owner, conversations)| (owner.to_string(), conversations)).collect();
     if others.is_empty() {
         return;
     }
     others.sort_unstable();
-    eprintln!("note: only {} was exported. These owners were left out; name one with --owner:", owner_name(exported));
+    eprintln!("note: only {exported} was exported. These owners were left out; name one with --owner:");
     for (name, conversations) in others.iter().take(MOST_OWNERS_NAMED) {
         eprintln!("  {} (conversations: {conversations})", inert(name));
     }

@@ -7,7 +7,10 @@ use std::{sync::Arc, time::Duration};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Position, Url};
 
-use crate::config::{ConfigError, Env};
+use crate::{
+    config::{ConfigError, Env},
+    domain::Owner,
+};
 
 const MIN_KEY_CHARS: usize = 16;
 /// One token is enough to guess a shorter secret offline. RFC 7518 asks for this much.
@@ -21,6 +24,8 @@ pub struct HttpSettings {
     /// A name may have several keys, so that one can be replaced without a gap.
     pub api_keys: Vec<ApiKey>,
     pub jwt: JwtSettings,
+    /// Keys without a user, and subjects of tokens.
+    pub admins: Vec<Owner>,
     pub cors_origins: CorsOrigins,
     /// Empty, or with a slash at its start and none at its end.
     pub base_path: String,
@@ -62,6 +67,7 @@ impl HttpSettings {
             port: env.number("ERRAND_PORT", 0..=u16::MAX)?.unwrap_or(8000),
             api_keys: api_keys(env)?,
             jwt: JwtSettings::read(env)?,
+            admins: admins(env)?,
             cors_origins: cors_origins(env)?,
             base_path: base_path(env)?,
             public_url: public_url(env)?,
@@ -111,6 +117,20 @@ fn api_keys(env: &Env) -> Result<Vec<ApiKey>, ConfigError> {
         return Err(ConfigError::setting(SETTING, "holds no key; write name:key,name:key"));
     }
     Ok(keys)
+}
+
+fn admins(env: &Env) -> Result<Vec<Owner>, ConfigError> {
+    const SETTING: &str = "ERRAND_ADMINS";
+    let admin = |(entry, number): (&str, usize)| match entry.parse() {
+        // The local owner is an admin anyway, so this is a key's name.
+        Ok(Owner::Local) => Ok(Owner::Key { name: entry.into(), user: None }),
+        Ok(admin @ (Owner::Key { user: None, .. } | Owner::Jwt { .. })) => Ok(admin),
+        // Named by its number, since it may be a whole entry of ERRAND_API_KEYS.
+        _ => {
+            Err(ConfigError::setting(SETTING, format!("entry {number} is neither a key's name nor jwt:ISSUER#SUBJECT")))
+        }
+    };
+    env.list(SETTING).into_iter().flatten().zip(1..).map(admin).collect()
 }
 
 fn cors_origins(env: &Env) -> Result<CorsOrigins, ConfigError> {

@@ -1,5 +1,6 @@
 //! Who is calling. A handler asks by taking an [`Owner`], and the store gives out nothing without one.
 
+mod admin;
 mod jwks;
 mod jwt;
 mod url_tokens;
@@ -15,6 +16,8 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+pub use self::admin::AUDIT_TARGET;
+pub(super) use self::admin::{Admin, require_admin};
 pub(super) use self::url_tokens::UrlTokens;
 use super::{Problem, SharedState};
 use crate::{
@@ -29,12 +32,28 @@ pub(super) struct Auth {
     /// Each key's name and digest. Digests all have one length, so comparing them does not give away the key's.
     keys: Vec<(Arc<str>, [u8; 32])>,
     jwts: Option<JwtVerifier>,
+    admins: Vec<Owner>,
 }
 
 impl Auth {
     pub fn new(settings: &HttpSettings, network: &NetworkSettings) -> Result<Self, ConfigError> {
         let keys = settings.api_keys.iter().map(|it| (it.name.clone(), Sha256::digest(it.key.expose_secret()).into()));
-        Ok(Self { keys: keys.collect(), jwts: JwtVerifier::new(&settings.jwt, network)? })
+        let callers = settings.api_keys.iter().map(|it| &it.name).chain(&settings.jwt.issuer);
+        // Not an error, which would keep a reload from revoking an admin's key.
+        for (admin, entry) in settings.admins.iter().zip(1..) {
+            if !callers.clone().any(|caller| admin.caller() == Some(caller)) {
+                tracing::warn!(entry, "ERRAND_ADMINS names a key or an issuer that is not set up");
+            }
+        }
+        Ok(Self {
+            keys: keys.collect(),
+            jwts: JwtVerifier::new(&settings.jwt, network)?,
+            admins: settings.admins.clone(),
+        })
+    }
+
+    fn is_admin(&self, caller: &Owner) -> bool {
+        *caller == Owner::Local || self.admins.contains(caller)
     }
 
     /// Whether callers must send credentials. If not, each is the local owner.

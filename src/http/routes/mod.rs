@@ -1,5 +1,6 @@
 //! Every route of the service. Registering a route also documents it.
 
+mod admin;
 mod catalog;
 mod console;
 mod conversations;
@@ -23,6 +24,7 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
         .merge(conversations::routes())
         .merge(files::routes())
         .merge(catalog::routes())
+        .merge(admin::routes())
         .merge(console::routes())
         .merge(protocols::routes())
         .merge(health::routes())

@@ -10,7 +10,7 @@ use super::fields::cursor;
 use crate::{
     app::RunFilter,
     domain::{Decision, Owner, Run, RunStatus, Update},
-    engine::{BadCursor, Cursor},
+    engine::{BadCursor, Cursor, Reader},
     http::{
         JsonResult, Problem, RunBody, SharedState,
         extract::{JsonBody, Path, Query},
@@ -59,7 +59,8 @@ async fn list_runs(
     Query(query): Query<RunsQuery>,
 ) -> JsonResult<RunList> {
     let paging = Paging { limit: query.limit, cursor: query.cursor };
-    let filter = RunFilter { conversation_id: query.conversation_id.as_deref(), status: query.status };
+    let filter =
+        RunFilter { conversation_id: query.conversation_id.as_deref(), status: query.status, ..<_>::default() };
     let page = state.engine.runs(&owner, filter, paging.cursor()?, paging.limit()?).await?;
     let items = page.items.into_iter().map(|run| state.present(run)).collect();
     Ok(Json(RunList { items, next_cursor: page.next.map(|run| run.to_string()) }))
@@ -100,12 +101,23 @@ async fn run_events(
         })?,
         None => caller?,
     };
-    let cursor = cursor(&headers, query.after.as_deref())?.unwrap_or(Cursor::start_of(id));
-    if cursor.run != id {
+    let reader = reader(&state, &owner, id, &headers, query.after.as_deref()).await?;
+    Ok(sse::events(state, reader))
+}
+
+/// From the cursor in `Last-Event-ID` or `after`, or else from the run's start.
+pub(super) async fn reader(
+    state: &SharedState,
+    owner: &Owner,
+    run: Uuid,
+    headers: &HeaderMap,
+    after: Option<&str>,
+) -> Result<Reader, Problem> {
+    let cursor = cursor(headers, after)?.unwrap_or(Cursor::start_of(run));
+    if cursor.run != run {
         return Err(BadCursor.into());
     }
-    let reader = state.engine.read(&owner, cursor).await?;
-    Ok(sse::events(state, reader))
+    Ok(state.engine.read(owner, cursor).await?)
 }
 
 /// Cancel a run

@@ -47,6 +47,7 @@ impl Server {
             file_tokens: UrlTokens::load(&app, "file_url", settings.link_lifetime).await?,
             engine: app.engine,
             conversations: app.conversations,
+            administration: app.administration,
             files: app.files,
             auth,
             cors_origins: settings.cors_origins.clone(),

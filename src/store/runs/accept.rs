@@ -21,6 +21,7 @@ pub struct NewRun {
     pub id: RunId,
     pub owner: Owner,
     pub conversation_id: Arc<str>,
+    pub agent: String,
     pub user_input: Content,
     /// Those in the history that the client sent.
     pub earlier_files: Vec<FileRef>,
@@ -88,11 +89,11 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
             attach(tx, Attachment { owner: &run.owner, conversation: id, turn, run: None }, file).await?;
         }
         let (key, fingerprint) = run.idempotency.as_ref().map(|(key, digest)| (&**key, &**digest)).unzip();
-        rows.push(row![run.id, id, turns, owner, status, worker, FIRST_EPOCH, key, fingerprint]);
+        rows.push(row![run.id, id, turns, owner, &*run.agent, status, worker, FIRST_EPOCH, key, fingerprint]);
         events.push(row![run.id, 0_i64, EVENT_FORMAT, to_json(&[&run.started])]);
     }
 
-    let columns = "id, conversation, turn, owner, status, worker, epoch, idempotency_key, fingerprint";
+    let columns = "id, conversation, turn, owner, agent, status, worker, epoch, idempotency_key, fingerprint";
     each(&format!("INSERT INTO runs ({columns}) {{rows}}"), rows).run(tx).await?;
     each("INSERT INTO events (run, seq, event_format, body) {rows}", events).run(tx).await?;
     insert_messages(tx, &messages).await?;

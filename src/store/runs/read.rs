@@ -3,26 +3,18 @@
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use jiff::Timestamp;
-use uuid::Uuid;
 
 use super::log::Log;
 use crate::{
     domain::{Event, Outcome, Owner, Run, RunError, RunErrorCode, RunId, RunStatus, WorkerId, headline},
     store::{
         Store,
-        db::{Page, Result, Session, StoreError, each, from_json, owner_key, row, sql},
+        db::{Result, Session, StoreError, each, from_json, owner_key, row, sql},
     },
 };
 
-/// A page of runs ends once their logs have reached this size.
-const PAGE_BYTES: i64 = 4 << 20;
-const ROW: &str = "id, status, (SELECT name FROM conversations c WHERE c.id = runs.conversation) AS conversation_id";
-
-#[derive(Default)]
-pub struct RunFilter<'a> {
-    pub conversation_id: Option<&'a str>,
-    pub status: Option<RunStatus>,
-}
+pub(super) const ROW: &str =
+    "id, status, (SELECT name FROM conversations c WHERE c.id = runs.conversation) AS conversation_id";
 
 /// What is known of a run without its log.
 #[derive(sqlx::FromRow)]
@@ -30,9 +22,6 @@ pub struct RunRow {
     pub id: RunId,
     status: String,
     conversation_id: String,
-    /// The size of its log, in a list of runs.
-    #[sqlx(default)]
-    bytes: i64,
 }
 
 /// How far a run has got, for a process that is not driving it.
@@ -60,45 +49,7 @@ impl Store {
 
     pub async fn run(&self, owner: &Owner, run: RunId) -> Result<Option<Run>> {
         let Some(row) = self.run_row(owner, run).await? else { return Ok(None) };
-        Ok(replay(&mut self.read().await?, &[row]).await?.pop())
-    }
-
-    /// Newest first. A page has at least one run, and fewer than `limit` if they are large.
-    pub async fn runs(
-        &self,
-        owner: &Owner,
-        filter: RunFilter<'_>,
-        before: Option<RunId>,
-        limit: usize,
-    ) -> Result<Page<Run, RunId>> {
-        // Each case is worded so that it has one obvious index.
-        let within = match filter.conversation_id {
-            Some(_) => "conversation = (SELECT id FROM conversations WHERE owner = $1 AND name = $4)",
-            None => "owner = $1",
-        };
-        let status = match filter.status.map(<&str>::from) {
-            None => String::new(),
-            Some("completed") => "AND status = 'completed'".into(),
-            Some("running") => "AND status <> 'completed' AND status IN ('ready', 'running')".into(),
-            Some(status) => format!("AND status <> 'completed' AND status = '{status}'"),
-        };
-        let list = sql(format!(
-            "SELECT {ROW}, (SELECT coalesce(sum(octet_length(body)), 0) FROM events WHERE run = runs.id) AS bytes
-             FROM runs WHERE {within} {status} AND id < $2 ORDER BY id DESC LIMIT $3"
-        ));
-        let list = list.bind(owner_key(owner)).bind(before.unwrap_or(Uuid::max())).bind(limit + 1);
-        let list = filter.conversation_id.into_iter().fold(list, |list, name| list.bind(name));
-        let db = &mut self.read().await?;
-        let found: Vec<RunRow> = list.all(db).await?;
-        let mut bytes = 0;
-        let fitting = found.iter().take_while(|it| {
-            let has_room = bytes < PAGE_BYTES;
-            bytes += it.bytes;
-            has_room
-        });
-        let limit = limit.min(fitting.count());
-        let page = Page::of(found, limit, |row| row.id);
-        Ok(Page { items: replay(db, &page.items).await?, next: page.next })
+        Ok(replay(&mut self.read().await?, &[row]).await?.pop().flatten())
     }
 
     /// The run that first came with this idempotency key, and that request's fingerprint.
@@ -170,8 +121,8 @@ fn set_aside(status: &str, problem: Option<StoreError>) -> RunError {
     RunError::new(RunErrorCode::RunUnreadable, detail)
 }
 
-/// Folds the logs of `rows`, in that order.
-async fn replay(db: &mut Session, rows: &[RunRow]) -> Result<Vec<Run>> {
+/// Folds the logs of `rows`, in that order. One that has just been erased gives None.
+pub(super) async fn replay(db: &mut Session, rows: &[RunRow]) -> Result<Vec<Option<Run>>> {
     let select = "SELECT run, event_format, body FROM events WHERE run IN ({rows}) ORDER BY run, seq";
     let mut logs = HashMap::<RunId, Log>::new();
     for (run, format, body) in each(select, rows.iter().map(|it| row![it.id])).all::<(_, _, String)>(db).await? {
@@ -187,5 +138,5 @@ async fn replay(db: &mut Session, rows: &[RunRow]) -> Result<Vec<Run>> {
         };
         Some(run)
     };
-    Ok(rows.iter().filter_map(fold).collect())
+    Ok(rows.iter().map(fold).collect())
 }
