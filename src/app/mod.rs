@@ -17,7 +17,7 @@ pub use files::Files;
 pub use crate::memory::search::SearchResult;
 pub use crate::store::{
     Conversation, ConversationCursor, ConversationInfo, Coverage, FileError, ImportedMessage, NewFile, Page, RunFilter,
-    Scope, StoreError, StoredMemory, StoredMessage, StoredOwner,
+    Scope, StoreError, StoredMemory, StoredMessage, StoredOwner, back_up,
 };
 use crate::{
     config::{Config, ConfigError},

@@ -2,6 +2,7 @@
 
 mod archive;
 mod ask;
+mod backup;
 mod chat;
 mod doctor;
 mod eval;
@@ -45,8 +46,10 @@ enum Command {
     Doctor,
     /// Add conversations from a folder
     Import(archive::Args),
-    /// Write one owner's conversations to a folder
+    /// Write one owner's conversations, or everyone's, to a folder
     Export(archive::Args),
+    /// Copy the SQLite database, also while it is in use
+    Backup(backup::Args),
     /// Score the agent on a file of tasks
     Eval(eval::Args),
     /// Print the OpenAPI document
@@ -92,6 +95,7 @@ impl Command {
             Self::Doctor => Ok(doctor::run().await),
             Self::Import(args) => archive::import::run(args).await,
             Self::Export(args) => archive::export::run(args).await,
+            Self::Backup(args) => backup::run(args).await,
             Self::Eval(args) => eval::run(args).await,
             Self::StartSettings(args) => start_settings::run(args),
             Self::Openapi => print_line(&crate::http::document().to_pretty_json()?),

@@ -13,7 +13,7 @@ mod search;
 
 pub use conversations::*;
 use db::{Database, Decoded, Session, Sql, sql};
-pub use db::{Page, Result, StoreError};
+pub use db::{Page, Result, StoreError, back_up};
 pub use files::{FileError, NewFile};
 pub use jobs::ClaimedJob;
 pub use owners::StoredOwner;

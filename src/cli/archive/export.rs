@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
-    Args, create_file, create_folder, files,
+    Args, OWNER_FILE, create_file, create_folder, files,
     format::{CONVERSATION, ExportedMessage, FILES, FileHeader, MEMORY, MemoryFile, Totals},
     open_archives,
 };
@@ -27,20 +27,36 @@ use crate::{
 const MAX_NAME_BYTES: usize = 200;
 const MOST_OWNERS_NAMED: usize = 100;
 
-pub(in crate::cli) async fn run(Args { dir, owner }: Args) -> anyhow::Result<ExitCode> {
+pub(in crate::cli) async fn run(Args { dir, owner, all }: Args) -> anyhow::Result<ExitCode> {
     let archives = open_archives().await?;
     create_folder(&dir).with_context(|| dir.display().to_string())?;
+    let (owners, mut exported) = (archives.owners().await?, 0);
+    if all {
+        for (owner, _) in &owners {
+            let folder = dir.join(owner_folder(owner));
+            create_folder(&folder).with_context(|| folder.display().to_string())?;
+            fs::write(folder.join(OWNER_FILE), format!("{owner}\n"))?;
+            exported += export_owner(&archives, owner, &folder).await?;
+        }
+    } else {
+        exported = export_owner(&archives, &owner, &dir).await?;
+        report_other_owners(&owner, owners);
+    }
+    archives.close().await;
+    print_line(&format!("conversations: {exported}"))
+}
+
+/// Returns how many conversations there were.
+async fn export_owner(archives: &Archives, owner: &Owner, dir: &Path) -> anyhow::Result<usize> {
     let (mut taken, mut exported) = (HashSet::new(), 0);
-    for conversation in archives.conversations(&owner).await? {
+    for conversation in archives.conversations(owner).await? {
         let name = folder_name(&conversation.conversation_id, &mut taken);
         let exact_id = (name != conversation.conversation_id).then(|| conversation.conversation_id.clone());
         let folder = dir.join(name);
-        let written = export(&archives, &conversation, exact_id, &folder).await;
+        let written = export(archives, &conversation, exact_id, &folder).await;
         exported += usize::from(written.with_context(|| folder.display().to_string())?);
     }
-    report_other_owners(&owner, archives.owners().await?);
-    archives.close().await;
-    print_line(&format!("conversations: {exported}"))
+    Ok(exported)
 }
 
 /// An export that is meant as a backup must not seem complete when it is not.
@@ -51,7 +67,7 @@ fn report_other_owners(exported: &Owner, owners: Vec<(Owner, i64)>) {
         return;
     }
     others.sort_unstable();
-    eprintln!("note: only {exported} was exported. These owners were left out; name one with --owner:");
+    eprintln!("note: only {exported} was exported. These owners were left out; name one with --owner, or use --all:");
     for (name, conversations) in others.iter().take(MOST_OWNERS_NAMED) {
         eprintln!("  {} (conversations: {conversations})", inert(name));
     }
@@ -103,8 +119,7 @@ async fn export(
 
 /// The id itself if common file systems can hold it beside the names that are `taken`, else a safe form and a hash.
 fn folder_name(id: &str, taken: &mut HashSet<String>) -> String {
-    let safe = id.trim_matches(['.', ' ']).replace(['/', '\\', ':', '*', '?', '"', '<', '>', '|'], "_");
-    let mut name = safe[..safe.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
+    let mut name = safe_name(id);
     let mut is_free = |name: &str| taken.insert(name.to_lowercase().nfc().collect());
     let mut usable = name == id && is_free(&name);
     while !usable {
@@ -113,4 +128,16 @@ fn folder_name(id: &str, taken: &mut HashSet<String>) -> String {
         usable = is_free(&name);
     }
     name
+}
+
+/// Always with a long hash. Users choose their own names, and must never land in another's folder.
+fn owner_folder(owner: &Owner) -> String {
+    let name = owner.to_string();
+    let hash: String = Sha256::digest(&name)[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("{}~{hash}", safe_name(&name))
+}
+
+fn safe_name(id: &str) -> String {
+    let safe = id.trim_matches(['.', ' ']).replace(['/', '\\', ':', '*', '?', '"', '<', '>', '|'], "_");
+    safe[..safe.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
 }

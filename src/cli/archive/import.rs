@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::{
-    Args, files,
+    Args, OWNER_FILE, files,
     format::{CONVERSATION, FileHeader, MEMORY, MemoryFile, Totals},
     open_archives,
     reader::{read_conversation, read_memory},
@@ -27,12 +27,16 @@ use crate::{
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_MESSAGES: usize = 1000;
 
-pub(in crate::cli) async fn run(Args { dir, owner }: Args) -> anyhow::Result<ExitCode> {
-    let folders = folders(&dir).with_context(|| dir.display().to_string())?;
+pub(in crate::cli) async fn run(Args { dir, owner, all }: Args) -> anyhow::Result<ExitCode> {
+    let mut folders = Vec::new();
+    for (owner, dir) in if all { owner_folders(&dir)? } else { vec![(owner, dir)] } {
+        let found = conversation_folders(&dir).with_context(|| dir.display().to_string())?;
+        folders.extend(found.into_iter().map(|folder| (owner.clone(), folder)));
+    }
     let archives = open_archives().await?;
     let (mut messages, mut failed) = (0, 0);
-    for folder in &folders {
-        match import(&archives, &owner, folder).await {
+    for (owner, folder) in &folders {
+        match import(&archives, owner, folder).await {
             Ok(added) => messages += added,
             Err(error) => {
                 eprintln!("error: {}", inert(&format!("{error:#}")));
@@ -45,14 +49,23 @@ pub(in crate::cli) async fn run(Args { dir, owner }: Args) -> anyhow::Result<Exi
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+fn owner_folders(dir: &Path) -> anyhow::Result<Vec<(Owner, PathBuf)>> {
+    let owned = |folder: PathBuf| {
+        let path = folder.join(OWNER_FILE);
+        let read = || fs::read_to_string(&path)?.trim_end_matches(['\r', '\n']).parse().map_err(anyhow::Error::msg);
+        Ok((read().with_context(|| format!("{}, which `errand export --all` writes", path.display()))?, folder))
+    };
+    list(dir).with_context(|| dir.display().to_string())?.into_iter().filter(|path| path.is_dir()).map(owned).collect()
+}
+
 /// The folders that have any JSON file, so that a misnamed file is reported. Other programs leave the rest behind.
-fn folders(dir: &Path) -> anyhow::Result<Vec<PathBuf>> {
+fn conversation_folders(dir: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let is_json = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         name.contains(".json") && !name.starts_with('.')
     };
     let mut folders = list(dir)?;
-    let is_empty = folders.is_empty();
+    let is_empty = folders.iter().all(|path| path.ends_with(OWNER_FILE));
     folders.retain(|folder| folder.is_dir() && list(folder).map_or(true, |paths| paths.iter().any(is_json)));
     folders.sort();
     if folders.is_empty() && dir.join(CONVERSATION).exists() {

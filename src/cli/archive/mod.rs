@@ -1,4 +1,4 @@
-//! `errand import` and `errand export`: one owner's conversations as folders of JSON files.
+//! `errand import` and `errand export`: conversations as folders of JSON files.
 
 pub(super) mod export;
 mod files;
@@ -29,7 +29,13 @@ pub(super) struct Args {
     /// Whose conversations: local, key:NAME, key:NAME:USER or jwt:ISSUER#SUBJECT (`key:` may be left out)
     #[arg(long, default_value = "local")]
     owner: Owner,
+    /// Every owner's, each in a folder of their own under DIR
+    #[arg(long, conflicts_with = "owner")]
+    all: bool,
 }
+
+/// With `--all`, each owner's folder has a file of this name that holds theirs, which not every file system could.
+const OWNER_FILE: &str = ".owner";
 
 fn create_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)

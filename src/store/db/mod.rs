@@ -1,6 +1,7 @@
 //! Connections and statements for SQLite and Postgres alike. Every wait on the database is limited here, so callers
 //! need no timeouts. Nothing is set for a whole Postgres session, which a pooler may share with other clients.
 
+mod backup;
 mod columns;
 mod connection;
 mod deadline;
@@ -12,6 +13,7 @@ mod sql;
 
 use std::sync::Arc;
 
+pub use backup::back_up;
 pub use columns::*;
 use connection::Address;
 use deadline::DatabaseServer;

@@ -1,7 +1,7 @@
 //! What operators can see and do.
 
+mod backup;
 mod runs;
-mod walk;
 
 use axum::http::Method;
 
