@@ -1,7 +1,19 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { HttpAgent } from "@ag-ui/client";
-import { PHOTO, PLOT, draws, halfway, opened, pictureIn, plansTwoSums, refundsTwo, says, stage, stored } from "./stage.js";
+import {
+  PHOTO,
+  PLOT,
+  draws,
+  halfway,
+  opened,
+  pictureIn,
+  plansTwoSums,
+  refundsTwo,
+  says,
+  stage,
+  stored,
+} from "./stage.js";
 
 const connect = ({ url }) =>
   new HttpAgent({ url: `${url}/api/ag-ui`, initialMessages: [{ id: "u1", role: "user", content: "Go" }] });
@@ -61,7 +73,10 @@ test("HttpAgent sends a picture and gets a plot, and keeps both when text is tak
   const { reply, go } = halfway();
   const errand = await stage(t, [draws, reply], [says("Here."), says("Hello.")]);
   const content = [{ type: "image", source: { type: "data", value: PHOTO, mimeType: "image/png" } }];
-  const agent = new HttpAgent({ url: `${errand.url}/api/ag-ui`, initialMessages: [{ id: "u1", role: "user", content }] });
+  const agent = new HttpAgent({
+    url: `${errand.url}/api/ag-ui`,
+    initialMessages: [{ id: "u1", role: "user", content }],
+  });
   await agent.runAgent({}, { onTextMessageContentEvent: ({ event }) => void (event.delta === "Half an" && go()) });
   const [answer, files] = contents(agent, "assistant");
   assert.deepEqual([answer, await opened(pictureIn(files))], ["Here.", PLOT]);
