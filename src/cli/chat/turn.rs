@@ -34,9 +34,10 @@ impl Chat<'_> {
             conversation_id: Some(self.conversation_id.clone()),
             agent: Some(self.agent.name.clone()),
             origin: Origin::Cli,
-            ..RunRequest::new(Content::new(message, std::mem::take(&mut self.attached)))
+            ..RunRequest::new(Content::new(message, self.attached.clone()))
         };
         let mut reader = engine.start(OWNER, request).await?;
+        self.attached.clear();
         let mut view = View::new(screen, reader.run());
         let mut frames = interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Delay);

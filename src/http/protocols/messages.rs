@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::files::{ChatFiles, FilePart, listed_file};
 use crate::{
-    domain::{ChatMessage, Content, Origin, Role, RunRequest, headline, is_conversation_id, shorten},
+    domain::{
+        ChatMessage, Content, MAX_FILES_IN_MESSAGE, Origin, Role, RunRequest, headline, is_conversation_id, shorten,
+    },
     http::{Problem, links::linked_file},
 };
 
@@ -99,9 +101,15 @@ pub(super) fn check_thread(field: &str, id: &str) -> Result<(), Problem> {
 }
 
 fn newest(history: Vec<ChatMessage>) -> Vec<ChatMessage> {
-    let mut room = MAX_HISTORY_BYTES;
+    let (mut room, mut file_room) = (MAX_HISTORY_BYTES, MAX_FILES_IN_MESSAGE);
     let fit = |mut message: ChatMessage| {
         let left = Some(room).filter(|left| *left > 0)?;
+        let files = message.content.files().count();
+        if files > file_room {
+            let text = format!("{}\n\n{}", message.content.text(), note(&format!("{} files", files - file_room)));
+            message.content = Content::new(text.trim_start(), message.content.files().take(file_room).cloned());
+        }
+        file_room = file_room.saturating_sub(files);
         room = left.saturating_sub(message.content.text().len());
         if room == 0 {
             message.content = message.content.with_text(shorten(message.content.text(), left));

@@ -157,3 +157,15 @@ async fn a_picture_that_is_given_by_its_address_is_not_fetched_unasked() {
     app.post(COMPLETIONS, json!({"messages": [user(json!([part]))]})).await.expect(200);
     assert!(studio.model.asked()[0].mentions(&url) && site.seen().is_empty());
 }
+
+#[tokio::test]
+async fn a_history_brings_in_a_hundred_files_however_many_it_names() {
+    let studio = Studio::open().await;
+    let app = studio.setup.start().await;
+    let part = json!({"type": "file", "url": upload(&app, "a.csv", CSV).await.expect(201)["file_id"]});
+    let many = user(json!(vec![part; 5000]));
+    app.post(COMPLETIONS, json!({"messages": [many]})).await.expect(422);
+    app.post(COMPLETIONS, json!({"messages": [many, user(json!("Hi"))]})).await.expect(200);
+    assert_eq!(app.setup.database.number("SELECT count(*) FROM conversation_files").await, 100);
+    assert!(studio.model.asked()[0].0.to_string().contains("4900 files"));
+}

@@ -139,3 +139,18 @@ async fn a_calls_file_appears_with_its_result_or_not_at_all() {
     assert_eq!(column(&listed(&second, "").await, "file_id"), column(artifacts, "file_id"));
     assert_eq!(download(&second, &path_of(&artifacts[0])).await, png());
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_largest_file_passes_through_without_being_held_in_memory() {
+    let studio = Studio::open().await;
+    let app = studio.setup.start().await;
+    let peak_mib = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", app.pid())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap() >> 10
+    };
+    let (before, bytes) = (peak_mib(), noise(MIB).repeat(50));
+    let file = upload(&app, "a.bin", &bytes).await.expect(201);
+    assert!(download(&app, &path_of(&file)).await == bytes);
+    assert!(peak_mib() - before < 20, "{before} MiB, and then {}", peak_mib());
+}
