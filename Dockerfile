@@ -27,7 +27,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl libatomic1 libstdc++6 python3-venv tini tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/python \
-    && /opt/python/bin/pip install --no-cache-dir sympy numpy pandas matplotlib uv \
+    && /opt/python/bin/pip install --no-cache-dir sympy numpy pandas matplotlib openpyxl uv \
     && ln -s /opt/python/bin/uv /opt/python/bin/uvx /usr/local/bin \
     && useradd --uid 10001 --create-home errand \
     && install -d -o errand -g errand /app/data \

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 CODE = """
-import matplotlib.pyplot as plt, numpy, pandas, sympy
+import matplotlib.pyplot as plt, numpy, openpyxl, pandas, sympy
 plt.plot(numpy.arange(3))
 plt.show()
 print(sympy.factorint(int(pandas.Series([400, 5]).sum())))
