@@ -7,7 +7,8 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::Call;
 use crate::{
     config::AgentSettings,
-    domain::{CallStatus, Mode, Owner, Reflection, RunRequest, ToolSpec},
+    domain::{CallStatus, FileId, Mode, Owner, Reflection, RunRequest, ToolSpec},
+    llm::Message,
     memory::Context,
     tools::{Registered, Registry},
 };
@@ -17,6 +18,10 @@ pub struct RunContext {
     pub agent: Arc<AgentSettings>,
     pub request: Arc<RunRequest>,
     pub past: Arc<Context>,
+    /// Whether the conversation has files, from before this run or from its calls.
+    pub has_files: bool,
+    /// Those that it had when the run was claimed, for the prompt.
+    pub file_list: Option<Arc<str>>,
     pub timezone: TimeZone,
     pub(super) now: Timestamp,
     /// Whether the owner is an end user, who is not trusted as an operator's own back end is.
@@ -38,7 +43,7 @@ impl RunContext {
         past: Context,
         now: Timestamp,
     ) -> Self {
-        let tools = offered(&agent, &request, registry);
+        let tools = offered(&agent, &request, false, registry);
         let (mode, reflection) = match request.model_only {
             true => (Mode::React, Reflection::Off),
             false => (request.mode.unwrap_or(agent.mode), request.reflection.unwrap_or(agent.reflection)),
@@ -50,6 +55,8 @@ impl RunContext {
             agent,
             request,
             past: past.into(),
+            has_files: false,
+            file_list: None,
             timezone,
             now,
             is_end_user: matches!(owner, Owner::Jwt { .. }),
@@ -64,7 +71,21 @@ impl RunContext {
     /// The same run after a wait for `tool`, with the tools that there are now.
     pub fn after_waiting_for(&self, tool: Arc<str>, registry: &Registry) -> Self {
         let awaited = self.awaited.iter().cloned().chain([tool]).collect();
-        Self { tools: offered(&self.agent, &self.request, registry), awaited, ..self.clone() }
+        Self { tools: offered(&self.agent, &self.request, self.has_files, registry), awaited, ..self.clone() }
+    }
+
+    /// The same run in a conversation that has files, with the tools that need some.
+    pub fn with_files(&self, registry: &Registry) -> Self {
+        Self { tools: offered(&self.agent, &self.request, true, registry), has_files: true, ..self.clone() }
+    }
+
+    /// The files that the user attached, if no tool can open them.
+    pub fn files_to_inline(&self) -> Vec<FileId> {
+        if self.tools.iter().any(|tool| tool.about.reads_files) {
+            return Vec::new();
+        }
+        let earlier = self.past.history.iter().flat_map(Message::attachments);
+        earlier.chain(self.request.user_input.files()).map(|file| file.file_id).collect()
     }
 
     pub(super) fn may_yet_get(&self, tool: &Arc<str>) -> bool {
@@ -94,11 +115,11 @@ impl RunContext {
     }
 }
 
-fn offered(agent: &AgentSettings, request: &RunRequest, registry: &Registry) -> Vec<Arc<Registered>> {
+fn offered(agent: &AgentSettings, request: &RunRequest, has_files: bool, registry: &Registry) -> Vec<Arc<Registered>> {
     let mut tools = if request.model_only { Vec::new() } else { registry.select(&agent.tools) };
     tools.retain(|tool| {
         let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
-        let useless = request.history.is_some() && tool.about.reads_history;
+        let useless = (request.history.is_some() && tool.about.reads_history) || (!has_files && tool.about.needs_files);
         let barred = (request.read_only && tool.spec.has_effects) || (request.unattended && tool.about.approval);
         asked_for && !useless && !barred
     });

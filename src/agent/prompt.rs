@@ -15,7 +15,7 @@ use super::{
     state::{StepState, Thread},
 };
 use crate::{
-    domain::{Halt, Mode, StopReason, Task, Verdict},
+    domain::{Content, Halt, Mode, StopReason, Task, Verdict},
     llm::{Format, Message, Passages, Prompt},
 };
 
@@ -182,6 +182,7 @@ impl PromptWriter<'_> {
     fn ask(&self, instructions: Arc<str>, question: Passages, thread: &Thread) -> Prompt {
         let mut prompt = Prompt::new(instructions, question, self.deadline);
         prompt.prefer = self.context.request.model.clone();
+        prompt.files = self.files();
         prompt.shows_reasons = !self.context.is_end_user;
         for (position, turn) in thread.turns.iter().enumerate() {
             if turn.reply.calls.is_empty() {
@@ -192,6 +193,14 @@ impl PromptWriter<'_> {
             }
         }
         prompt
+    }
+
+    /// The list of files, and the pictures that calls have asked to see, the latest first.
+    fn files(&self) -> Option<Passages> {
+        let results = self.state.calls.iter().rev().filter_map(Call::result);
+        let (list, mut pictures) =
+            (self.context.file_list.clone(), results.flat_map(|it| it.pictures.clone()).peekable());
+        (list.is_some() || pictures.peek().is_some()).then(|| Content::new(list.unwrap_or_default(), pictures).into())
     }
 
     fn with_past(&self, prompt: Prompt) -> Prompt {

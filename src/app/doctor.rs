@@ -47,7 +47,11 @@ fn tool_names(toolbox: &Toolbox) -> String {
 
 fn sandbox(toolbox: &Toolbox) -> Result<String, String> {
     match &toolbox.python {
-        Some(Ok(python)) => Ok(format!("Python passed its self-test, in {} mode", python.sandbox())),
+        Some(Ok(python)) => {
+            let lack =
+                python.lacks_files().map_or(String::new(), |why| format!("; it can't open or save files: {why}"));
+            Ok(format!("Python passed its self-test, in {} mode{lack}", python.sandbox()))
+        }
         Some(Err(error)) => Err(format!("{error:#}")),
         None => Ok("not needed, as ERRAND_TOOLS leaves out python".into()),
     }

@@ -87,6 +87,7 @@ pub enum FailureKind {
     ModelNotFound,
     BadRequest,
     ContextOverflow,
+    NoVision,
     BadReply,
     Timeout,
     Unreachable,

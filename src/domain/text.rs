@@ -4,13 +4,8 @@ use std::borrow::Cow;
 
 /// The first `max_bytes` of `text`, with a note of how much is missing if that is not all of it.
 pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
-    shorten_partly_read(text, max_bytes, 0)
-}
-
-/// As [`shorten`], for a text whose last `unread_bytes` were never read.
-pub fn shorten_partly_read(text: &str, max_bytes: usize, unread_bytes: usize) -> Cow<'_, str> {
     let kept = text.floor_char_boundary(max_bytes);
-    match (text.len() - kept).saturating_add(unread_bytes) {
+    match text.len() - kept {
         0 => text.into(),
         missing => format!("{}\n[cut: {missing} more bytes not shown]", &text[..kept]).into(),
     }

@@ -50,8 +50,8 @@ impl Engine {
         result: Result<Content, String>,
     ) -> Result<Run> {
         let result = match result {
-            Ok(output) => CallResult::new(CallStatus::Ok, output.with_text(capped(output.text(), 0))),
-            Err(error) => CallResult::new(CallStatus::Error, capped(&error, 0)),
+            Ok(output) => CallResult::new(CallStatus::Ok, output.with_text(capped(output.text()))),
+            Err(error) => CallResult::new(CallStatus::Error, capped(&error)),
         };
         let fits = |wait| wait == Wait::Client;
         let feed = self.suspended_call(owner, run, call_id, fits).await?;

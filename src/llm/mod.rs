@@ -13,6 +13,6 @@ mod routing;
 mod wire;
 
 pub use model::{Listener, Model};
-pub use prompt::{Format, Message, Passages, Prompt, fit::estimate_tokens, signature, text_protocol};
+pub use prompt::{Format, Message, Passages, Prompt, PromptPicture, fit::estimate_tokens, signature, text_protocol};
 pub use provider::{Checkup, LastFailure, ProviderHealth, ProviderStatus};
 pub use routing::Chain;

@@ -2,6 +2,7 @@
 //! ones whole, and the old passages that bear on its request.
 
 mod context;
+pub mod files;
 mod findings;
 mod notes;
 pub mod recall;

@@ -37,9 +37,18 @@ pub struct HttpReply {
 
 impl HttpReply {
     pub async fn to(request: RequestBuilder) -> reqwest::Result<Self> {
+        Self::within(request, |start| if starts_document(start) { MAX_FILE_BYTES } else { MAX_BODY_BYTES }).await
+    }
+
+    /// For a reply that may be kept as a file.
+    pub async fn whole(request: RequestBuilder) -> reqwest::Result<Self> {
+        Self::within(request, |_| MAX_FILE_BYTES).await
+    }
+
+    /// `limit` is given the start of the body.
+    async fn within(request: RequestBuilder, limit: fn(&[u8]) -> usize) -> reqwest::Result<Self> {
         let mut response = request.send().await?;
         let mut body = Vec::new();
-        let limit = |start: &[u8]| if starts_document(start) { MAX_FILE_BYTES } else { MAX_BODY_BYTES };
         while body.len() <= limit(&body)
             && let Some(chunk) = response.chunk().await?
         {

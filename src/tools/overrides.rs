@@ -5,6 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use super::{BUILT_IN, Registered};
 use crate::config::ToolSection;
 
+/// What `read_file` is called when a configured tool has its name, as that of a file system's MCP server does.
+const READ_FILE_ALIAS: &str = "read_attached_file";
+
 /// An `approval = true` that matches no tool may be a misspelling, which start-up cannot tell while an MCP server
 /// is down. Until it matches, it holds for each tool that it may have meant: any MCP tool, or one of a like name.
 pub fn apply(sections: &BTreeMap<String, ToolSection>, tools: &[Registered]) -> Vec<Arc<Registered>> {
@@ -13,6 +16,9 @@ pub fn apply(sections: &BTreeMap<String, ToolSection>, tools: &[Registered]) -> 
     let strays: Vec<String> = strays.map(|(name, _)| name.to_lowercase()).collect();
     let adjust = |mut tool: Registered| {
         let about = &mut tool.about;
+        if about.needs_files && tools.iter().any(|other| other.holds(&about.name)) {
+            about.name = READ_FILE_ALIAS.into();
+        }
         let is_like = |stray: &str| strsim::osa_distance(stray, &about.name.to_lowercase()) <= 2;
         about.approval |= strays.iter().any(|stray| about.source.is_some() || is_like(stray));
         if let Some(section) = sections.get(&about.name) {

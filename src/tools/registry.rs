@@ -33,7 +33,7 @@ impl Registry {
     pub fn add(&self, tool: impl Tool) -> Result<(), ConfigError> {
         let tool = Registered::new(tool)?;
         self.change(|tools| {
-            if tools.added.iter().any(|other| other.spec.name == tool.spec.name) {
+            if tools.added.iter().any(|other| other.holds(&tool.about.name) && !tool.about.needs_files) {
                 return Err(ConfigError(format!("two tools are named {}: rename one", tool.spec.name)));
             }
             tools.added.push(tool);
@@ -46,7 +46,7 @@ impl Registry {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.all().iter().any(|tool| tool.about.name == name)
+        self.all().iter().any(|tool| tool.holds(name))
     }
 
     /// The tools of an agent.
@@ -55,7 +55,9 @@ impl Registry {
         let mut tools = self.all();
         tools.retain(|tool| match selection {
             ToolSelection::Listed(names) => among(names, tool),
-            ToolSelection::BuiltInAndAllBut(names) => BUILT_IN.contains(&&*tool.spec.name) || !among(names, tool),
+            ToolSelection::BuiltInAndAllBut(names) => {
+                BUILT_IN.contains(&&*tool.spec.name) || tool.about.needs_files || !among(names, tool)
+            }
         });
         tools
     }
@@ -100,6 +102,11 @@ impl Registered {
         };
         let spec = about.spec(parameters);
         Ok(Self { about, spec: Arc::new(spec), validator: Arc::new(validator), tool: Arc::new(tool) })
+    }
+
+    /// Whether no other tool can have `name`. `read_file` gives its own up.
+    pub(super) fn holds(&self, name: &str) -> bool {
+        self.about.name == name && !self.about.needs_files
     }
 
     /// Whether a list of tools that holds `name` means this one: by its own name, or by its MCP server's.

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{Artifact, ConversationKey, FileRef, Owner, RunId, ToolSpec, Usage, Wait},
+    domain::{Artifact, ConversationKey, FileRef, Owner, RunId, ToolSpec, Usage, Wait, fair_share, shorten},
     llm::Model,
 };
 
-/// The most output that a model is shown from one call. Tools need not read more than this.
+/// The most output that a model is shown from one call. A longer one is kept whole as a file.
 pub const MAX_OUTPUT_BYTES: usize = 16_000;
 
 pub trait Tool: Send + Sync + 'static {
@@ -63,6 +63,10 @@ pub struct About {
     pub strings_are_data: bool,
     /// Whether it reads the stored conversation, and so is of no use to a request that brings its own history.
     pub reads_history: bool,
+    /// Whether it opens the conversation's files, so that the prompt need show only the start of each.
+    pub reads_files: bool,
+    /// Whether it is offered only in a conversation that has files.
+    pub needs_files: bool,
     /// With this, a call is never run: it is suspended until its result comes from a client or a child run.
     pub waits_for: Option<Wait>,
     /// Replaces `ERRAND_TOOL_TIMEOUT_SECS`.
@@ -104,6 +108,8 @@ impl About {
             approval: false,
             strings_are_data: false,
             reads_history: false,
+            reads_files: false,
+            needs_files: false,
             waits_for: None,
             timeout: None,
             source: None,
@@ -126,6 +132,8 @@ pub struct ToolContext<'a> {
     pub prefer: Option<&'a Arc<str>>,
     /// The run's `timezone` field, or else the service's zone.
     pub timezone: &'a jiff::tz::TimeZone,
+    /// False if the conversation has no files, which saves looking for them.
+    pub has_files: bool,
     /// When the call will be stopped.
     pub deadline: Instant,
 }
@@ -141,8 +149,8 @@ impl ToolContext<'_> {
 pub struct Output {
     /// What the model reads. If it is JSON, `{{step.N}}` and `{{step.N.key}}` can refer to its scalars.
     pub text: String,
-    /// How many more bytes there were, if the tool stopped reading at [`MAX_OUTPUT_BYTES`].
-    pub unread_bytes: usize,
+    /// All of the result, if the tool has shortened `text` itself. It is kept as a file.
+    pub whole: Option<String>,
     /// The exact number behind `text`, such as `1/3`, where `text` is not itself that number.
     pub number: Option<String>,
     /// URLs that `fetch_url` may then open. Never ones that came from the call's own arguments.
@@ -150,8 +158,24 @@ pub struct Output {
     pub artifacts: Vec<Artifact>,
     /// Further artifacts, which the tool has saved in the store itself.
     pub files: Vec<FileRef>,
+    /// Pictures of the conversation that the model is to be shown.
+    pub pictures: Vec<FileRef>,
     /// Of the model calls that the tool made.
     pub usage: Usage,
+}
+
+impl Output {
+    /// Two texts on lines of their own. If they are too long together, neither crowds the other out.
+    pub(super) fn of_two(first: &str, last: &str) -> Self {
+        let whole = [first, last].join(if first.is_empty() || last.is_empty() { "" } else { "\n" });
+        if whole.len() <= MAX_OUTPUT_BYTES {
+            return whole.into();
+        }
+        // The rest is room for two notes of a cut.
+        let share = fair_share([first.len(), last.len()], MAX_OUTPUT_BYTES - 100);
+        let text = [first, last].map(|text| shorten(text, share)).join("\n").trim_matches('\n').to_owned();
+        Self { whole: Some(whole), ..text.into() }
+    }
 }
 
 impl From<String> for Output {

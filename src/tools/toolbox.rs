@@ -9,7 +9,7 @@ use super::{
     python::{Python, Unavailable},
 };
 use crate::{
-    config::{BUILT_IN, Config, ConfigError, ConfigFile},
+    config::{BUILT_IN, Config, ConfigError, ConfigFile, READ_FILE},
     net::HttpClient,
     store::Store,
 };
@@ -26,12 +26,15 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// Adds to `extra`, which holds the tools of a program that uses Errand as a library. Only `recall` needs `store`.
+    /// Adds to `extra`, which holds the tools of a program that uses Errand as a library. Some need `store`.
     pub async fn start(config: &Config, extra: Registry, store: Option<&Store>) -> Result<Self, ConfigError> {
         let (registry, settings) = (extra, &config.tools);
-        let python = if settings.enables("python") { Some(Python::start(settings.python.clone()).await) } else { None };
-        if let Some(Err(reason)) = &python {
-            tracing::warn!("the python tool is left out: {reason}");
+        let python =
+            if settings.enables("python") { Some(Python::start(settings.python.clone(), store).await) } else { None };
+        match python.as_ref().map(|started| started.as_ref().map(Python::lacks_files)) {
+            Some(Err(reason)) => tracing::warn!("the python tool is left out: {reason}"),
+            Some(Ok(Some(reason))) => tracing::warn!("the python tool can't open or save files: {reason}"),
+            _ => {}
         }
         let client = HttpClient::with(&config.network, outbound::compressed);
         builtin::add_all(config, &client, store, python.iter().flatten().next(), &registry)?;
@@ -75,8 +78,11 @@ impl Toolbox {
 /// The first place where the file names a tool that is neither present nor a built-in one that is switched off.
 fn unknown_name(file: &ConfigFile, registry: &Registry) -> Option<ConfigError> {
     let present = registry.all();
-    let others = present.iter().map(|tool| tool.about.name.as_str()).filter(|name| !BUILT_IN.contains(name));
-    let known: Vec<&str> = BUILT_IN.iter().copied().chain(others).collect();
+    let others = present
+        .iter()
+        .map(|tool| tool.about.name.as_str())
+        .filter(|name| !BUILT_IN.contains(name) && *name != READ_FILE);
+    let known: Vec<&str> = BUILT_IN.iter().copied().chain([READ_FILE]).chain(others).collect();
     let tables = file.tools.keys().map(|name| (vec!["tools", name], name));
     let lists = file.agents.iter().flat_map(|(agent, section)| {
         section.tools.iter().flatten().map(move |name| (vec!["agents", agent, "tools"], name))

@@ -1,10 +1,14 @@
-//! SymPy, NumPy, pandas and matplotlib, in both sandboxes.
+//! SymPy, NumPy, pandas, matplotlib and openpyxl, in both sandboxes.
 
 use axum::http::Method;
 
 use crate::{
     installed,
-    support::{tools::obedient_model, *},
+    support::{
+        files::download,
+        tools::{ToolHarness, obedient_model},
+        *,
+    },
 };
 
 async fn start(model: &Provider, sandbox: &str) -> Errand {
@@ -47,7 +51,7 @@ async fn each_figure_can_be_downloaded_once() {
             "plt.title('$\\\\sum \\\\alpha$', size=19); plt.bar(['a'], [1]); plt.savefig('chart.png', dpi=300); plt.show()",
             1,
         ),
-        ("plt.plot([1]); plt.savefig('a.svg'); plt.close(); plt.plot([2]); plt.show(); plt.plot([3])", 3),
+        ("plt.plot([1]); plt.savefig('/mnt/data/a.png'); plt.close(); plt.plot([2]); plt.show(); plt.plot([3])", 3),
         ("import pandas; pandas.DataFrame({'a': [1, 2]}).plot()", 1),
     ];
     let model = obedient_model().await;
@@ -55,11 +59,40 @@ async fn each_figure_can_be_downloaded_once() {
         let errand = start(&model, sandbox).await;
         for (code, figures) in cases {
             let called = errand.python(&format!("import matplotlib.pyplot as plt\n{code}")).await;
-            assert!(called.expect("ok").ends_with("attached for the user]"));
+            called.says("ok", "which the user has been given");
             assert_eq!(called.artifacts.len(), figures, "{code}");
             let picture = errand.request(Method::GET, &called.artifacts[0]).send().await.unwrap();
             assert_eq!(picture.headers()["content-type"], "image/png");
             assert!(picture.bytes().await.unwrap().starts_with(b"\x89PNG"));
         }
     }
+}
+
+#[tokio::test]
+async fn a_workbook_gives_a_chart_and_a_result_file_that_another_replica_uses_after_a_crash() {
+    let with_packages =
+        |setup: Setup| setup.env("ERRAND_PYTHON", installed("ERRAND_PYTHON")).env("HOME", installed("HOME"));
+    let mut harness = ToolHarness::start(with_packages).await;
+    let replica = harness.app.setup.start().await;
+    let code = "import pandas as pd
+totals = pd.read_excel('sales.xlsx').groupby('region').net_amount.sum()
+totals.to_excel('totals.xlsx')
+totals.plot.bar().figure.savefig('chart.png')
+totals.to_dict()";
+    let first = harness.python(&[("sales.xlsx", &document("sales.xlsx"))], code).await;
+    first.says("ok", "{'Köln': 150.0, 'Lyon': 80.0}");
+    assert_eq!(first.file_names, ["chart.png", "totals.xlsx"]);
+    assert!(harness.model.asked()[0].mentions("| region | sold_on | net_amount |"));
+
+    harness.app.kill().await;
+    harness.app = replica;
+    assert!(download(&harness.app, &first.artifacts[0]).await.starts_with(b"\x89PNG"));
+    let code = "import numpy, pandas as pd
+totals = pd.read_excel('totals.xlsx')
+totals.to_csv('totals.csv', index=False)
+numpy.save('totals.npy', totals.net_amount)
+numpy.load('totals.npy').sum()";
+    let second = harness.python(&[], code).await;
+    second.says("ok", "230\n");
+    assert_eq!(download(&harness.app, &second.artifacts[0]).await, "region,net_amount\nKöln,150\nLyon,80\n".as_bytes());
 }

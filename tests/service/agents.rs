@@ -49,7 +49,7 @@ async fn default_has_the_built_in_tools_and_those_that_no_agent_lists() {
     let (shop, harness) = started(|setup| setup).await;
     let agents = harness.app.get("/api/agents").await.expect(200)["items"].take();
     assert_eq!(column(&agents, "name"), json!(["default", "careful", "clerk", "thrifty", "tutor"]));
-    assert_eq!(agents[0]["tools"], json!(default_tools_and(&["stock"])));
+    assert_eq!(agents[0]["tools"], json!(listed_tools_and(&["stock"])));
     assert_eq!((&agents[4]["description"], &agents[4]["tools"]), (&json!("Teaches."), &json!(["calculator"])));
 
     harness.call("refund", json!({})).await.expect("rejected");

@@ -97,7 +97,7 @@ async fn the_example_file_loads_also_with_its_http_tool_switched_on() {
     let shop = DeadEnd::default();
     let with_tool = format!("{before}[tools.refund]{}", tool.replace("https://shop.example.com", &shop.url));
 
-    for (toml, tools) in [(EXAMPLE, json!(DEFAULT_TOOLS)), (&with_tool, json!(default_tools_and(&["refund"])))] {
+    for (toml, tools) in [(EXAMPLE, json!(listed_tools_and(&[]))), (&with_tool, json!(listed_tools_and(&["refund"])))] {
         let app = Setup::bare().await.env("SHOP_TOKEN", "token").config(toml).start().await;
         let agents = listed(&app, "agents").await;
         assert_eq!(column(&agents, "name"), json!(["default", "researcher", "tutor"]));

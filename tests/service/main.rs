@@ -46,3 +46,4 @@ mod unfinished;
 mod upgrade;
 mod values;
 mod web_tools;
+mod workspace;

@@ -42,7 +42,7 @@ async fn tools_are_listed_and_called_in_old_and_new_revisions() {
     for revision in ["old", "new"] {
         let config = server("notes", &format!("{revision} echo fail draw structured")) + "wait_secs = 60";
         let errand = setup(&model, &config).await.start().await;
-        assert_eq!(errand.tool_names().await, default_tools_and(&["echo", "fail", "draw", "structured"]));
+        assert_eq!(errand.tool_names().await, listed_tools_and(&["echo", "fail", "draw", "structured"]));
         assert_eq!(errand.use_tool("echo", json!({"text": "grüß"})).await.expect("ok"), "echo: grüß");
         assert_eq!(errand.use_tool("structured", json!({})).await.expect("ok"), r#"{"total":7}"#);
         errand.use_tool("fail", json!({})).await.fails_with("no such note");
@@ -92,7 +92,7 @@ async fn a_server_that_is_down_does_not_stop_start_up_and_joins_later() {
     let late = "[mcp.late]\ncommand = 'python3'\nargs = ['late.py', 'old', 'echo', 'grow']\n";
     let config = format!("{late}[mcp.missing]\ncommand = './missing'\n[agents.clerk]\ntools = ['late']");
     let errand = setup(&model, &config).await.start().await;
-    assert_eq!(errand.tool_names().await, DEFAULT_TOOLS);
+    assert_eq!(errand.tool_names().await, listed_tools_and(&[]));
     std::fs::rename(errand.setup.folder().join("server.py"), errand.setup.folder().join("late.py")).unwrap();
     until_offered(&errand, "grow").await;
     let mut request = order("grow", json!({}));
@@ -129,7 +129,7 @@ async fn names_that_clash_or_that_providers_refuse_are_changed() {
         server("c", "old search")
     );
     let errand = setup(&model, &config).await.start().await;
-    let mut names = errand.tool_names().await.split_off(DEFAULT_TOOLS.len());
+    let mut names = errand.tool_names().await.split_off(listed_tools_and(&[]).len());
     assert_eq!(names.remove(5).len(), 64);
     assert_eq!(names, ["a_search", "a_clock", "files_read", "_2fa", "a_b", "b_search", "my_search"]);
     assert_eq!(errand.use_tool("files_read", json!({})).await.expect("ok"), "files.read: ");

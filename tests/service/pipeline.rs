@@ -280,7 +280,9 @@ async fn huge_tool_output_is_cut_on_a_character_and_says_so() {
     let run = Setup::new(&model).await.config(&lookup(&service)).start().await.call("Go").await;
 
     let output = run["tool_calls"][0]["output"].as_str().unwrap();
-    assert!(output.len() < 16_100 && output.ends_with("more bytes not shown]") && !output.contains('\u{fffd}'));
+    assert!(
+        output.len() < 16_200 && output.contains("more bytes not shown]\n[The whole") && !output.contains('\u{fffd}')
+    );
     assert_eq!(model.asked()[1].tool_results(), [output]);
 }
 

@@ -118,7 +118,13 @@ async fn runaway_code_is_stopped_and_says_why() {
     errand.python("bytearray(8 << 30)").await.fails_with("MemoryError");
     errand.python("while True: print('x' * 999)").await.fails_with("printed more than 1 MiB");
     errand.python("print('x' * 99_999)\n1/0").await.fails_with("ZeroDivisionError");
-    assert!(errand.python("print('x' * 99_999)\n6 * 7").await.expect("ok").ends_with("bytes not shown]\n42"));
+    assert!(
+        errand
+            .python("print('x' * 99_999)\n6 * 7")
+            .await
+            .expect("ok")
+            .contains("bytes not shown]\n42\n[The whole result")
+    );
 }
 
 #[tokio::test]

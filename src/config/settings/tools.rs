@@ -15,6 +15,9 @@ pub const BUILT_IN: &[&str] = &[
     "recall",
 ];
 
+/// Also comes with Errand, but leaves its name to a configured tool that wants it.
+pub const READ_FILE: &str = "read_file";
+
 pub struct ToolSettings {
     /// Names from [`BUILT_IN`].
     pub enabled: Vec<String>,
@@ -65,12 +68,13 @@ impl ToolSettings {
 }
 
 fn enabled(env: &Env) -> Result<Vec<String>, ConfigError> {
-    let names = env.list("ERRAND_TOOLS").unwrap_or_else(|| BUILT_IN.to_vec());
-    match names.iter().find(|name| !BUILT_IN.contains(name)) {
+    let known = [BUILT_IN, &[READ_FILE]].concat();
+    let names = env.list("ERRAND_TOOLS").unwrap_or_else(|| known.clone());
+    match names.iter().find(|name| !known.contains(name)) {
         None => Ok(names.into_iter().map(Into::into).collect()),
         Some(_) if names == ["none"] => Ok(Vec::new()),
         Some(name) => {
-            let problem = format!("{name:?} is not a built-in tool; choose from {}, or none", BUILT_IN.join(", "));
+            let problem = format!("{name:?} is not a built-in tool; choose from {}, or none", known.join(", "));
             Err(ConfigError::setting("ERRAND_TOOLS", problem))
         }
     }
@@ -91,6 +95,8 @@ pub struct PythonSettings {
     pub sandbox: Option<Sandbox>,
     pub cpu_seconds: u64,
     pub memory_mib: u64,
+    /// How much one call may write.
+    pub disk_mib: u64,
     pub concurrency: usize,
 }
 
@@ -101,6 +107,7 @@ impl PythonSettings {
             sandbox: env.choice("ERRAND_PYTHON_SANDBOX")?,
             cpu_seconds: env.number("ERRAND_PYTHON_CPU_SECS", 1..=3600)?.unwrap_or(5),
             memory_mib: env.number("ERRAND_PYTHON_MEMORY_MIB", 128..=1 << 20)?.unwrap_or(1024),
+            disk_mib: env.number("ERRAND_PYTHON_DISK_MIB", 1..=1 << 20)?.unwrap_or(256),
             concurrency: env.number("ERRAND_PYTHON_CONCURRENCY", 1..=256)?.unwrap_or(4),
         })
     }

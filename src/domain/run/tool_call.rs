@@ -75,6 +75,9 @@ pub struct CallResult {
     /// URLs that the tool found, which later calls may fetch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Arc<str>>,
+    /// Pictures of the conversation that the run's later prompts show.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pictures: Vec<FileRef>,
     /// Of the model calls that the tool made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
@@ -82,11 +85,18 @@ pub struct CallResult {
 
 impl CallResult {
     pub fn new(status: CallStatus, output: impl Into<Content>) -> Self {
-        Self { status, output: output.into(), number: None, links: Vec::new(), usage: Usage::default() }
+        Self {
+            status,
+            output: output.into(),
+            number: None,
+            links: Vec::new(),
+            pictures: Vec::new(),
+            usage: Usage::default(),
+        }
     }
 }
 
-/// A picture that a tool made.
+/// A file that a tool made. It is named after its type.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Artifact {
     pub media_type: String,

@@ -48,6 +48,10 @@ impl<'a> Driver<'a> {
     pub async fn run(mut self) -> Result<(), Abort> {
         let mut deadline = pin!(tokio::time::sleep_until(self.effects.performer.deadline));
         loop {
+            let mut results = self.journal.state.calls.iter().filter_map(|call| call.result());
+            if !self.context.has_files && results.any(|result| result.output.has_files()) {
+                self.context = self.context.with_files(&self.snapshot.toolbox.registry).into();
+            }
             let wanted = match agent::next(&self.context, &self.journal.state) {
                 Next::Record(Event::RunFinished { outcome, .. }) => match self.stop_all_but(&[]).await {
                     true => continue,
@@ -218,5 +222,5 @@ fn child_result(outcome: &Outcome, usage: Usage) -> CallResult {
         Outcome::Cancelled { .. } => (CallStatus::Interrupted, "The run that was to answer this call was cancelled."),
         Outcome::Failed(error) => (CallStatus::Error, &*error.detail),
     };
-    CallResult { usage, ..CallResult::new(status, capped(text, 0)) }
+    CallResult { usage, ..CallResult::new(status, capped(text)) }
 }

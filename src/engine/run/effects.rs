@@ -17,7 +17,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{action, active::ActiveRun, relay::Relay};
+use super::{action, active::ActiveRun, pictures::PictureCache, relay::Relay};
 use crate::{
     agent::{self, Call, RunContext, State, Work},
     domain::{CallResult, CallStatus, Event, Reply, ResetReason, RunError, RunErrorCode, Task},
@@ -48,6 +48,7 @@ pub(super) struct Performer {
     run: Arc<ActiveRun>,
     pub relay: Relay,
     model_calls: Semaphore,
+    pictures: PictureCache,
     resumed_at: Instant,
     spent_before: Duration,
     pub deadline: Instant,
@@ -64,6 +65,7 @@ impl Effects {
         let (resumed_at, spent_before) = (Instant::now(), Duration::from_millis(spent_ms));
         let performer = Performer {
             relay: Relay::new(run.feed.clone()),
+            pictures: PictureCache::default(),
             model_calls: Semaphore::new(MODEL_CALLS_AT_ONCE),
             deadline: resumed_at + context.agent.timeout.saturating_sub(spent_before),
             snapshot,
@@ -140,13 +142,14 @@ impl Performer {
             let grace = (context.agent.timeout / 10).clamp(Duration::from_secs(5), Duration::from_secs(60));
             self.deadline.max(Instant::now() + grace)
         });
-        let prompt = agent::prompt(context, state, task, closing.unwrap_or(self.deadline));
+        let mut prompt = agent::prompt(context, state, task, closing.unwrap_or(self.deadline));
         let writes_answer = agent::writes_answer(context, state, task);
         if writes_answer {
             let goes_on = agent::goes_on_after_answer(state, task);
             self.relay.reset(if goes_on { ResetReason::ToolCall } else { ResetReason::Replaced });
         }
         Box::pin(async move {
+            self.pictures.fill(&mut prompt, &self.store, &self.run.claim.owner).await;
             let failed = |detail| Err(RunError::new(RunErrorCode::ProvidersUnavailable, detail));
             let listener = self.relay.listener(writes_answer);
             // Asking again after a panic would cost tokens, and most likely panic again.
@@ -191,6 +194,7 @@ impl Performer {
                 model: &*self,
                 prefer: context.request.model.as_ref(),
                 timezone: &context.timezone,
+                has_files: context.has_files,
                 deadline: self.deadline,
             };
             let result = match context.tool(&name) {

@@ -5,6 +5,7 @@ mod active;
 mod driver;
 mod effects;
 mod journal;
+mod pictures;
 mod relay;
 mod spawn;
 mod worker;

@@ -16,6 +16,7 @@ use crate::{
     agent::RunContext,
     domain::{Event, ResetReason, RunError, RunErrorCode, RunRequest},
     engine::{LogIds, Snapshot, metrics},
+    memory::files,
     store::{Claim, StoreError},
 };
 
@@ -68,7 +69,12 @@ async fn drive(worker: &Worker, run: &Arc<ActiveRun>, fresh: Option<Vec<Event>>)
     run.feed.publish(0, &log);
     run.feed.write(|record| record.reset(ResetReason::Replaced));
 
-    let (context, obstacle) = load_context(&snapshot, &run.claim, request).await?;
+    let (mut context, obstacle) = load_context(&snapshot, &run.claim, request).await?;
+    if run.claim.has_files && obstacle.is_none() {
+        context = context.with_files(&snapshot.toolbox.registry);
+        let (inlined, window) = (context.files_to_inline(), snapshot.chain.context_tokens());
+        context.file_list = persistently(|| files::list(&worker.store, run.claim.run, &inlined, window)).await?;
+    }
     metrics::name_run(&context.agent.name);
     let mut driver = Driver::new(worker, run, snapshot, context, log);
     driver.recover(obstacle);

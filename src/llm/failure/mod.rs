@@ -30,6 +30,13 @@ pub struct Failure {
     pub may_be_quoted: bool,
 }
 
+impl Failure {
+    /// The provider was not asked, since it is known not to suit the prompt.
+    pub fn unsuited(kind: FailureKind, reason: String) -> Self {
+        Self { kind, remedy: Remedy::Next, status: None, wait: None, reason, may_be_quoted: false }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Remedy {
     /// Ask once more, then go on to the next provider.

@@ -68,6 +68,7 @@ impl<'a> Redactor<'a> {
         }
         let private = &mut redactor.private;
         private.extend([&prompt.memory, &prompt.recalled].into_iter().flatten().map(|text| Cow::from(&**text)));
+        private.extend(prompt.files.iter().map(|files| files.text_naming_files()));
         for message in prompt.history.iter().chain(&prompt.turn) {
             match message {
                 Message::User(passages) => private.push(passages.text_naming_files()),

@@ -31,6 +31,11 @@ const RULES: &[Rule] = &[
             "prompt too long", "prompt is too long", "exceed_context_size", "available context size", "context limit",
             "`inputs` tokens",
         ], ContextOverflow, Remedy::Adjust(FitWindow(None, None))),
+    Rule(&[400, 404, 422, 500], &[
+            "support image input", "image input is not supported", "image inputs are not supported",
+            "content must be a string", "does not support multimodal", "not a multimodal model",
+            "image_url is only supported", "unknown variant `image_url`", "does not support image",
+        ], NoVision, Remedy::Next),
     refused(REFUSED, &["tools with reasoning_effort"], StopReasoning),
     // Some chat templates, such as Gemma's, have no place for a tool's result.
     refused(&[400, 404, 422, 500], &[

@@ -26,6 +26,7 @@ pub fn estimate_tokens(text: &str) -> usize {
 pub fn prompt_tokens(prompt: &Prompt) -> usize {
     let notes = [Some(&prompt.instructions), prompt.memory.as_ref(), prompt.recalled.as_ref()];
     notes.into_iter().flatten().map(|text| text_tokens(text)).sum::<usize>()
+        + prompt.files.as_ref().map_or(0, |files| text_tokens(&files.text_naming_files()))
         + prompt.history.iter().chain(&prompt.turn).map(message_tokens).sum::<usize>()
 }
 
@@ -57,6 +58,7 @@ pub fn can_shed(prompt: &Prompt) -> bool {
     prompt.turn.iter().any(can_shrink)
         || !prompt.history.is_empty()
         || prompt.recalled.is_some()
+        || prompt.files.is_some()
         || prompt.memory.is_some()
 }
 
@@ -75,6 +77,9 @@ pub fn shed(prompt: &Prompt, mut excess: usize, budget: usize) -> Prompt {
     excess = wanted.saturating_sub(cut_quotes(&mut prompt.turn, wanted));
     drop_oldest(&mut prompt.history, &mut excess);
     drop_early_rounds(&mut prompt.turn, &mut excess);
+    if let Some(files) = prompt.files.take_if(|_| excess > 0) {
+        excess = excess.saturating_sub(text_tokens(&files.text_naming_files()));
+    }
     drop_note(&mut prompt.memory, &mut excess);
     prompt
 }

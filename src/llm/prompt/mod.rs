@@ -3,6 +3,7 @@
 pub mod fit;
 pub mod guided;
 mod passages;
+mod pictures;
 pub mod schema;
 mod signature;
 pub mod text_protocol;
@@ -10,11 +11,12 @@ pub mod text_protocol;
 use std::sync::Arc;
 
 pub use passages::Passages;
+pub use pictures::{PICTURE_TOKENS, PromptPicture};
 use serde_json::Value;
 pub use signature::signature;
 use tokio::time::Instant;
 
-use crate::domain::{ChatMessage, Content, Reply, Role, ToolSpec};
+use crate::domain::{ChatMessage, Content, FileRef, Reply, Role, ToolSpec};
 
 /// The fields are in the order in which they are sent: what changes least comes first, so provider caches hit.
 #[derive(Debug, Clone)]
@@ -27,8 +29,12 @@ pub struct Prompt {
     pub history: Arc<[Message]>,
     /// Older messages that bear on the question, sent as a message of their own before it. May be left out.
     pub recalled: Option<Arc<str>>,
+    /// The list of the conversation's files, sent as a message of its own before the question.
+    pub files: Option<Passages>,
     /// The question, then what has happened since. Quoted passages may be shortened; the rest of the question is kept.
     pub turn: Vec<Message>,
+    /// The pictures that the messages refer to, as [`wanted_pictures`](Self::wanted_pictures) lists them.
+    pub pictures: Vec<PromptPicture>,
     /// Asks for JSON of this shape. Never set together with `tools`.
     pub format: Option<Format>,
     /// Text that satisfies this is the answer, even if it looks like a call.
@@ -52,6 +58,8 @@ impl Prompt {
             memory: None,
             history: Arc::default(),
             recalled: None,
+            files: None,
+            pictures: Vec::new(),
             turn: vec![Message::User(question.into())],
             format: None,
             output_schema: None,
@@ -80,6 +88,13 @@ pub enum Message {
         reply: Arc<Reply>,
         results: Vec<Passages>,
     },
+}
+
+impl Message {
+    /// The files of a user's message.
+    pub fn attachments(&self) -> impl Iterator<Item = &FileRef> {
+        if let Self::User(passages) = self { Some(passages) } else { None }.into_iter().flat_map(Passages::files)
+    }
 }
 
 impl From<&ChatMessage> for Message {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::domain::{Content, headline};
+use crate::domain::{Content, FileRef, headline};
 
 const MAX_LABEL_CHARS: usize = 100;
 
@@ -39,13 +39,28 @@ impl Passages {
         }
     }
 
-    /// The text, and a line for each file, whose bytes no provider is sent.
+    pub(super) fn files(&self) -> impl Iterator<Item = &FileRef> {
+        self.0.iter().flat_map(|passage| passage.content.files())
+    }
+
+    /// The text, and a line for each file.
     pub(in crate::llm) fn text_naming_files(&self) -> Cow<'_, str> {
+        self.text_explaining_files(|_| None)
+    }
+
+    /// The same, where `why_hidden` may give a sentence on why the model is not shown a file.
+    pub(in crate::llm) fn text_explaining_files<'a>(
+        &self,
+        mut why_hidden: impl FnMut(&FileRef) -> Option<&'a str>,
+    ) -> Cow<'_, str> {
         let mut text = self.text();
-        for file in self.0.iter().flat_map(|passage| passage.content.files()) {
+        for file in self.files() {
             let [name, media_type] = [&file.name, &file.media_type].map(|label| headline(label, MAX_LABEL_CHARS));
             let line_break = if text.is_empty() { "" } else { "\n" };
-            text.to_mut().push_str(&format!("{line_break}[Attached, not shown: {name} ({media_type})]"));
+            text.to_mut().push_str(&match why_hidden(file) {
+                Some(why) => format!("{line_break}[Attached, not shown: {name} ({media_type}). {why}]"),
+                None => format!("{line_break}[Attached: {name} ({media_type})]"),
+            });
         }
         text
     }

@@ -23,6 +23,9 @@ pub fn advice(settings: &ProviderEntry, kind: FailureKind) -> String {
         FailureKind::ContextOverflow => {
             format!("cannot fit the prompt; shorten the message or check {}", var("CONTEXT_TOKENS"))
         }
+        FailureKind::NoVision => {
+            format!("cannot see pictures, or not this many; set {} to a model with vision", var("MODEL"))
+        }
         FailureKind::BadReply => "sent an empty, broken or unfinished reply; try again".into(),
         FailureKind::Timeout => {
             "went silent; try again, or raise LLM_FIRST_TOKEN_TIMEOUT_SECS or LLM_IDLE_TIMEOUT_SECS".into()

@@ -137,8 +137,8 @@ impl HealthTracker {
         use FailureKind::*;
         let mut state = self.state();
         let length = match (failure.kind, failure.remedy) {
-            // A prompt that is too long says nothing about the provider.
-            (ContextOverflow, _) => return,
+            // A prompt that is too long, or has pictures, says nothing about the provider.
+            (ContextOverflow | NoVision, _) => return,
             // These may follow from what one caller asked, so they must not keep the provider from others.
             (BadRequest, _) | (_, Remedy::Adjust(_) | Remedy::Reask) | (BadReply, Remedy::Retry) => None,
             (_, Remedy::CoolDown) => Some(LONG_COOLDOWN),

@@ -30,8 +30,9 @@ use tokio::time::{Instant, sleep};
 use transport::Transport;
 
 use super::{
-    failure::{Failure, Redactor, Remedy},
+    failure::{Failure, Redactor, Remedy, RequestError},
     parse::PLAN_TOOL,
+    prompt::Prompt,
     wire::Capabilities,
 };
 use crate::{
@@ -82,16 +83,27 @@ impl Provider {
     }
 
     /// Asks the configured model, or `other_model`. That is one caller's choice, so it changes nothing for others.
-    pub async fn ask(&self, call: &ModelCall<'_>, other_model: Option<&str>, is_last: bool) -> Result<Reply, Failure> {
+    pub async fn ask(
+        &self,
+        call: &ModelCall<'_>,
+        other_model: Option<&str>,
+        with_pictures: bool,
+        is_last: bool,
+    ) -> Result<Reply, Failure> {
         if let Some(name) = other_model {
             let model = Box::new(self.settings.model_settings(name));
             return self
-                .ask_until_settled(call, &mut RequestOptions::new(&model, Capabilities::of(&model)), is_last)
+                .ask_until_settled(
+                    call,
+                    &mut RequestOptions::new(&model, Capabilities::of(&model)),
+                    with_pictures,
+                    is_last,
+                )
                 .await;
         }
         let known = self.capabilities();
         let mut options = RequestOptions::new(&self.model, known.clone());
-        let outcome = self.ask_until_settled(call, &mut options, is_last).await;
+        let outcome = self.ask_until_settled(call, &mut options, with_pictures, is_last).await;
         match &outcome {
             Ok(_) => self.health.answered(),
             Err(failure) => self.health.failed(failure),
@@ -101,18 +113,30 @@ impl Provider {
             let (provider, capabilities) = (&*self.settings.name, options.capabilities);
             tracing::info!(provider, ?capabilities, "adjusted to a provider");
             tools::warn_of_left_out(provider, call.prompt, &capabilities);
-            *self.adjusted.lock().unwrap_or_else(PoisonError::into_inner) = Some((capabilities, Instant::now()));
+            self.keep(capabilities);
+        } else if options.pictures > 0
+            && outcome.as_ref().is_err_and(|it| it.kind == FailureKind::NoVision && !it.may_be_quoted)
+        {
+            self.keep(Capabilities { max_pictures: 0, ..known });
         }
         outcome
+    }
+
+    fn keep(&self, capabilities: Capabilities) {
+        *self.adjusted.lock().unwrap_or_else(PoisonError::into_inner) = Some((capabilities, Instant::now()));
     }
 
     async fn ask_until_settled(
         &self,
         call: &ModelCall<'_>,
         options: &mut RequestOptions<'_>,
+        with_pictures: bool,
         is_last: bool,
     ) -> Result<Reply, Failure> {
         let (model, mut adjustments) = (options.model, 0);
+        if with_pictures {
+            options.pictures = self.pictures_for(call.prompt, options).await?;
+        }
         let has_tools = call.prompt.tools.iter().any(|tool| *tool.name != *PLAN_TOOL);
         options.guide = (has_tools && self.is_guided(model).await).then(Guide::default);
         loop {
@@ -169,7 +193,22 @@ impl Provider {
         }
     }
 
-    pub async fn profile(&self, model: &str) -> Option<Arc<ModelProfile>> {
+    /// How many of the prompt's pictures the model is sent. It fails if those are too few for the question.
+    async fn pictures_for(&self, prompt: &Prompt, options: &RequestOptions<'_>) -> Result<usize, Failure> {
+        let (count, model) = (prompt.visible_pictures().count(), options.model);
+        let mut most = options.capabilities.max_pictures;
+        // Ollama answers as if there were no picture, where other providers refuse.
+        if count > 0 && model.vendor.wire == WireFormat::Ollama {
+            let failure = |error: RequestError| error.classify(&Redactor::new(&self.secrets, &model.name, None));
+            most = if self.profile(&model.name).await.map_err(failure)?.has_vision() { most } else { 0 };
+        }
+        if most < prompt.required_pictures().max(count.min(1)) {
+            return Err(Failure::unsuited(FailureKind::NoVision, format!("{} takes {most} pictures", model.name)));
+        }
+        Ok(count.min(most))
+    }
+
+    async fn profile(&self, model: &str) -> Result<Arc<ModelProfile>, RequestError> {
         // Boxed, because few calls come here and the future is large.
         Box::pin(self.profiles.get(&self.settings, &self.transport, model)).await
     }
@@ -178,7 +217,7 @@ impl Provider {
         match model.tool_protocol {
             Some(protocol) => protocol == ToolProtocol::Guided,
             None if model.vendor.wire != WireFormat::Ollama => false,
-            None => self.profile(&model.name).await.is_some_and(|profile| profile.is_small()),
+            None => self.profile(&model.name).await.is_ok_and(|profile| profile.is_small()),
         }
     }
 

@@ -7,9 +7,9 @@ use crate::{
     config::ModelSettings,
     domain::{FailureKind, ToolSpec},
     llm::{
-        failure::{Adjustment, Failure, Field, Remedy},
+        failure::{Adjustment, Failure, Field},
         parse::Protocol,
-        prompt::{Message, Passages, Prompt, fit, text_protocol},
+        prompt::{Message, PICTURE_TOKENS, Passages, Prompt, fit, text_protocol},
         wire::{self, Capabilities, EffortMode, Request},
     },
 };
@@ -30,6 +30,8 @@ pub struct RequestOptions<'a> {
     pub may_be_kept: bool,
     /// Set if the model gets guided planning.
     pub guide: Option<Guide>,
+    /// How many of the prompt's pictures are sent.
+    pub pictures: usize,
     overrides: CallAdjustments,
 }
 
@@ -60,6 +62,7 @@ impl<'a> RequestOptions<'a> {
             capabilities,
             complaint: None,
             may_be_kept: true,
+            pictures: 0,
             guide: None,
             overrides: CallAdjustments::default(),
         }
@@ -76,15 +79,16 @@ impl<'a> RequestOptions<'a> {
 
         let offered = if protocol == Protocol::Native { tools::offered(prompt, capabilities) } else { Vec::new() };
         let tools: Vec<_> = offered.iter().map(|tool| tools::declare(tool, capabilities)).collect();
-        let tool_tokens = fit::estimate_tokens(&serde_json::to_string(&tools).unwrap_or_default());
+        let fixed_tokens =
+            fit::estimate_tokens(&serde_json::to_string(&tools).unwrap_or_default()) + self.pictures * PICTURE_TOKENS;
 
         let shed;
         let mut rewritten = self.rewrite(prompt, protocol);
-        let mut prompt_tokens = tool_tokens + fit::prompt_tokens(&rewritten);
+        let mut prompt_tokens = fixed_tokens + fit::prompt_tokens(&rewritten);
         if prompt_tokens > budget {
             shed = fit::shed(prompt, prompt_tokens - budget, budget);
             rewritten = self.rewrite(&shed, protocol);
-            prompt_tokens = tool_tokens + fit::prompt_tokens(&rewritten);
+            prompt_tokens = fixed_tokens + fit::prompt_tokens(&rewritten);
         }
         let output_tokens = match window.checked_sub(prompt_tokens) {
             // Some servers refuse a prompt and a limit that exceed the window together, and the estimate may be low.
@@ -93,23 +97,24 @@ impl<'a> RequestOptions<'a> {
             }
             _ if capabilities.window_is_certain => {
                 let reason = format!("the prompt takes about {prompt_tokens} tokens, and the window is {window}");
-                let kind = FailureKind::ContextOverflow;
-                return Err(Failure {
-                    kind,
-                    remedy: Remedy::Next,
-                    status: None,
-                    wait: None,
-                    reason,
-                    may_be_quoted: false,
-                });
+                return Err(Failure::unsuited(FailureKind::ContextOverflow, reason));
             }
             _ => reserve.min(max_output),
         };
 
         let stop = if protocol == Protocol::Text && capabilities.stop { text_protocol::STOP } else { &[] };
         let (echo, is_greedy) = (!overrides.no_echo, protocol == Protocol::Guided);
-        let request =
-            Request { model, capabilities, prompt: &rewritten, tools: &tools, output_tokens, stop, echo, is_greedy };
+        let request = Request {
+            model,
+            capabilities,
+            prompt: &rewritten,
+            tools: &tools,
+            pictures: self.pictures,
+            output_tokens,
+            stop,
+            echo,
+            is_greedy,
+        };
         let body = serde_json::to_vec(&wire::adapter(model.vendor.wire).write(&request)).unwrap_or_default();
 
         Ok((body, Sent { protocol, prompt_tokens, output_tokens, tools: offered }))

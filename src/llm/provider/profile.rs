@@ -8,8 +8,11 @@ use std::{
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
-use super::transport::Transport;
-use crate::{config::ProviderEntry, llm::wire};
+use super::transport::{Transport, silence};
+use crate::{
+    config::ProviderEntry,
+    llm::{failure::RequestError, wire},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// A model may be replaced under its name.
@@ -20,6 +23,7 @@ const SMALL_PARAMETERS: u64 = 4_000_000_000;
 #[derive(Deserialize)]
 pub struct ModelProfile {
     model_info: Option<ModelInfo>,
+    capabilities: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -29,6 +33,10 @@ struct ModelInfo {
 }
 
 impl ModelProfile {
+    pub fn has_vision(&self) -> bool {
+        self.capabilities.iter().flatten().any(|capability| capability == "vision")
+    }
+
     pub fn is_small(&self) -> bool {
         self.model_info
             .as_ref()
@@ -42,22 +50,29 @@ impl ModelProfile {
 pub struct ProfileCache(Mutex<Option<(Arc<ModelProfile>, Instant)>>);
 
 impl ProfileCache {
-    /// `None` if the provider does not say.
-    pub async fn get(&self, settings: &ProviderEntry, transport: &Transport, model: &str) -> Option<Arc<ModelProfile>> {
-        let body = wire::adapter(settings.vendor.wire).check_body(model)?.to_string().into_bytes();
+    pub async fn get(
+        &self,
+        settings: &ProviderEntry,
+        transport: &Transport,
+        model: &str,
+    ) -> Result<Arc<ModelProfile>, RequestError> {
+        let body = wire::adapter(settings.vendor.wire).check_body(model).map(|body| body.to_string().into_bytes());
         let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let is_configured = *settings.model == *model;
         if let Some((profile, _)) = kept().as_ref().filter(|(_, since)| is_configured && since.elapsed() < KEPT_FOR) {
-            return Some(profile.clone());
+            return Ok(profile.clone());
         }
         let ask = async {
-            let response = transport.send(settings.url(settings.vendor.check_path), Some(body), TIMEOUT).await.ok()?;
-            response.json::<Arc<ModelProfile>>().await.ok()
+            let response = transport.send(settings.url(settings.vendor.check_path), body, TIMEOUT).await?;
+            response
+                .json::<Arc<ModelProfile>>()
+                .await
+                .map_err(|_| RequestError::bad_reply("it did not describe the model"))
         };
-        let profile = timeout(TIMEOUT, ask).await.ok()??;
+        let profile = timeout(TIMEOUT, ask).await.map_err(|_| silence(TIMEOUT))??;
         if is_configured {
             *kept() = Some((profile.clone(), Instant::now()));
         }
-        Some(profile)
+        Ok(profile)
     }
 }

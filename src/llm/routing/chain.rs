@@ -74,8 +74,13 @@ impl Chain {
 
     /// The providers in the order in which they are asked for a reply to `prompt`.
     fn candidates<'a>(&'a self, prompt: &'a Prompt) -> VecDeque<ProviderChoice<'a>> {
-        let candidate =
-            |(place, provider)| ProviderChoice { provider, place, other_model: None, ignores_cooldown: false };
+        let candidate = |(place, provider)| ProviderChoice {
+            provider,
+            place,
+            other_model: None,
+            ignores_cooldown: false,
+            with_pictures: true,
+        };
         let mut queue: VecDeque<_> = self.providers.iter().enumerate().map(candidate).collect();
         // A turn stays with the provider that is working on it, which has its reasoning and a warm cache.
         let working = prompt.rounds().filter_map(|reply| self.place(&reply.provider)).last();

@@ -40,6 +40,8 @@ pub struct ProviderChoice<'a> {
     pub other_model: Option<&'a str>,
     /// The caller named it, or nobody else is left.
     pub ignores_cooldown: bool,
+    /// False once it has failed with the prompt's pictures, and the prompt can do without them.
+    pub with_pictures: bool,
 }
 
 struct InFlight<'a> {
@@ -85,16 +87,29 @@ impl<'a> Fallback<'a> {
             self.ask_next();
             match poll_fn(|context| self.poll_in_flight(context)).await {
                 (_, Ok(reply)) => return Ok(reply),
+                (candidate, Err(failure)) if self.may_answer_blind(candidate, &failure) => {
+                    // Any that can see come first, unless the caller named this one.
+                    let at = if candidate.ignores_cooldown { 0 } else { self.queue.len() };
+                    self.queue.insert(at, ProviderChoice { with_pictures: false, ..candidate });
+                }
                 (candidate, Err(failure)) => self.note(candidate, failure),
             }
         }
+    }
+
+    /// Whether the failure may be due to pictures that did not come with the question.
+    fn may_answer_blind(&self, candidate: ProviderChoice, failure: &Failure) -> bool {
+        use FailureKind::{BadRequest, ContextOverflow, NoVision};
+        let prompt = self.call.prompt;
+        let are_optional = prompt.visible_pictures().next().is_some() && prompt.required_pictures() == 0;
+        candidate.with_pictures && are_optional && matches!(failure.kind, NoVision | BadRequest | ContextOverflow)
     }
 
     /// Asks the next provider. One in a cooldown goes to the back, and is asked only when all others have failed.
     fn ask_next(&mut self) {
         self.hedge = None;
         while let Some(candidate) = self.queue.pop_front() {
-            let ProviderChoice { provider, other_model, ignores_cooldown, .. } = candidate;
+            let ProviderChoice { provider, other_model, ignores_cooldown, with_pictures, .. } = candidate;
             let mut hedge_after = self.hedge_after;
             let availability = if ignores_cooldown { Availability::Ready } else { provider.health.claim() };
             match availability {
@@ -113,8 +128,10 @@ impl<'a> Fallback<'a> {
             // Providers in a cooldown are no reason to give up on this one sooner.
             let is_last =
                 self.in_flight.is_empty() && self.queue.iter().all(|next| next.provider.health.is_cooling_down());
-            self.in_flight
-                .push(InFlight { candidate, outcome: Box::pin(provider.ask(self.call, other_model, is_last)) });
+            self.in_flight.push(InFlight {
+                candidate,
+                outcome: Box::pin(provider.ask(self.call, other_model, with_pictures, is_last)),
+            });
             self.hedge = hedge_after.filter(|_| !self.queue.is_empty()).map(|after| Box::pin(sleep(after)));
             return;
         }

@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 
 use super::request::Request;
 use crate::{
-    domain::{Arguments, Reply},
+    convert::Picture,
+    domain::{Arguments, FileId, Reply},
     llm::prompt::{Message, Passages},
 };
 
@@ -24,7 +25,7 @@ const ACKNOWLEDGEMENT: &str = "Noted.";
 
 pub enum WireMessage<'a> {
     System(Cow<'a, str>),
-    User(Cow<'a, str>),
+    User(Cow<'a, str>, Vec<&'a Picture>),
     /// Each call is followed by a message with its result. `echo` holds further fields of the message.
     Assistant {
         text: Cow<'a, str>,
@@ -45,11 +46,14 @@ struct Sequence<'a> {
     request: &'a Request<'a>,
     messages: Vec<WireMessage<'a>>,
     call_ids: HashSet<String>,
+    /// A picture that several messages refer to is sent with the first.
+    sent_pictures: HashSet<FileId>,
 }
 
 pub fn in_order<'a>(request: &'a Request<'a>) -> Vec<WireMessage<'a>> {
     let prompt = request.prompt;
-    let mut sequence = Sequence { request, messages: Vec::new(), call_ids: HashSet::new() };
+    let mut sequence =
+        Sequence { request, messages: Vec::new(), call_ids: HashSet::new(), sent_pictures: HashSet::new() };
     let system: Cow<str> = match &prompt.memory {
         Some(memory) => format!("{}\n\n{memory}", prompt.instructions).into(),
         None => (*prompt.instructions).into(),
@@ -62,6 +66,10 @@ pub fn in_order<'a>(request: &'a Request<'a>) -> Vec<WireMessage<'a>> {
     prompt.history.iter().for_each(|message| sequence.add(message));
     if let Some(recalled) = &prompt.recalled {
         sequence.background((**recalled).into());
+    }
+    if let Some(files) = &prompt.files {
+        sequence.user_with_files(files);
+        sequence.assistant(ACKNOWLEDGEMENT.into(), Vec::new(), None);
     }
     prompt.turn.iter().for_each(|message| sequence.add(message));
     if sequence.is_users_turn() {
@@ -77,7 +85,7 @@ pub fn plain(role: &str, content: &str) -> Value {
 impl<'a> Sequence<'a> {
     fn add(&mut self, message: &'a Message) {
         match message {
-            Message::User(passages) => self.user(passages.text_naming_files()),
+            Message::User(passages) => self.user_with_files(passages),
             Message::Assistant(content) => self.assistant((**content.text()).into(), Vec::new(), None),
             Message::Round { reply, results } => self.round(reply, results),
         }
@@ -87,7 +95,7 @@ impl<'a> Sequence<'a> {
     fn is_users_turn(&self) -> bool {
         match self.messages.last() {
             None | Some(WireMessage::System(_)) => true,
-            Some(WireMessage::User(_)) => false,
+            Some(WireMessage::User(..)) => false,
             Some(WireMessage::Assistant { calls, .. }) => calls.is_empty(),
         }
     }
@@ -98,11 +106,25 @@ impl<'a> Sequence<'a> {
         self.assistant(ACKNOWLEDGEMENT.into(), Vec::new(), None);
     }
 
+    fn user_with_files(&mut self, passages: &'a Passages) {
+        let (request, mut shown) = (self.request, Vec::new());
+        let text = passages.text_explaining_files(|file| {
+            let picture = file.is_picture().then(|| request.prompt.picture(file.file_id, request.pictures))?;
+            shown.extend(picture.ok().filter(|_| self.sent_pictures.insert(file.file_id)));
+            picture.err()
+        });
+        self.user(text);
+        if let Some(WireMessage::User(_, pictures)) = self.messages.last_mut() {
+            *pictures = shown;
+        }
+    }
+
     fn user(&mut self, text: Cow<'a, str>) {
         if !self.is_users_turn() {
             self.assistant(NO_REPLY.into(), Vec::new(), None);
         }
-        self.messages.push(WireMessage::User(if text.trim().is_empty() { NO_MESSAGE.into() } else { text }));
+        self.messages
+            .push(WireMessage::User(if text.trim().is_empty() { NO_MESSAGE.into() } else { text }, Vec::new()));
     }
 
     fn assistant(&mut self, text: Cow<'a, str>, calls: Vec<WireCall<'a>>, echo: Option<&'a Map<String, Value>>) {

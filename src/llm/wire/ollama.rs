@@ -58,7 +58,11 @@ impl Adapter for Ollama {
 fn write_message(message: WireMessage) -> Vec<Value> {
     match message {
         WireMessage::System(text) => vec![plain("system", &text)],
-        WireMessage::User(text) => vec![plain("user", &text)],
+        WireMessage::User(text, pictures) if pictures.is_empty() => vec![plain("user", &text)],
+        WireMessage::User(text, pictures) => {
+            let images: Vec<_> = pictures.iter().map(|picture| &picture.base64).collect();
+            vec![json!({"role": "user", "content": text, "images": images})]
+        }
         WireMessage::Assistant { text, calls, echo } => {
             let mut message = plain("assistant", &text);
             let write_call = |WireCall { id, name, arguments, .. }: &WireCall| {

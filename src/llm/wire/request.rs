@@ -16,6 +16,8 @@ pub struct Request<'a> {
     pub prompt: &'a Prompt,
     /// The declarations of the tools on offer.
     pub tools: &'a [Value],
+    /// How many of the prompt's pictures are sent.
+    pub pictures: usize,
     pub output_tokens: usize,
     pub stop: &'a [&'a str],
     /// Whether the model gets its signatures and reasoning back.
@@ -42,6 +44,7 @@ pub struct Capabilities {
     pub needs_reasoning_content: bool,
     pub schema_rules: SchemaRules,
     pub max_tools: usize,
+    pub max_pictures: usize,
     /// Tools whose schema was refused, and is sent in its simplest form.
     pub simplified_tools: BTreeSet<Arc<str>>,
     /// Tools that were refused even then.
@@ -72,6 +75,7 @@ impl Capabilities {
             needs_reasoning_content: false,
             schema_rules: model.schema_rules,
             max_tools: usize::MAX,
+            max_pictures: model.vendor.max_pictures,
             simplified_tools: BTreeSet::new(),
             refused_tools: BTreeSet::new(),
         }

@@ -6,6 +6,7 @@
 
 mod attach;
 mod erase;
+mod previews;
 mod read;
 mod save;
 

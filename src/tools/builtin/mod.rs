@@ -5,6 +5,7 @@ mod clock;
 mod crypto;
 mod fetch;
 mod parts;
+mod read_file;
 mod recall;
 mod search;
 mod service;
@@ -38,7 +39,8 @@ pub(super) fn add_all(
     add(config, registry, Some(weather::Weather::new(settings, client)))?;
     add(config, registry, Some(crypto::CryptoPrice::new(settings, client)))?;
     add(config, registry, wolfram::Wolfram::new(settings, client))?;
-    add(config, registry, Some(translate::Translate))
+    add(config, registry, Some(translate::Translate))?;
+    add(config, registry, store.cloned().map(read_file::ReadFile))
 }
 
 fn add(config: &Config, registry: &Registry, tool: Option<impl Tool>) -> Result<(), ConfigError> {

@@ -3,14 +3,16 @@
 use crate::tools::{MAX_OUTPUT_BYTES, ToolError};
 
 /// Leaves room for a title, a URL and the closing note.
-const PART_BYTES: usize = MAX_OUTPUT_BYTES - 2_000;
+pub(super) const PART_BYTES: usize = MAX_OUTPUT_BYTES - 2_000;
 
 /// The part with that number, or else the first. Unless it is the last, also a note on how to get the next.
-pub(super) fn part(text: &str, number: Option<usize>) -> Result<(&str, Option<String>), ToolError> {
+/// `is_whole` is false if `text` is only the start of a longer one.
+pub(super) fn part(text: &str, number: Option<usize>, is_whole: bool) -> Result<(&str, Option<String>), ToolError> {
     let (parts, number) = (split(text), number.unwrap_or(1).max(1));
     let count = parts.len();
     let part = parts.get(number - 1).ok_or_else(|| ToolError::Rejected(format!("The last part is {count}.")))?;
-    let note = || format!("\n\n[Part {number} of {count}. For more, call again with part={}.]", number + 1);
+    let more = if is_whole { "" } else { "more than " };
+    let note = || format!("\n\n[Part {number} of {more}{count}. For more, call again with part={}.]", number + 1);
     Ok((part, (number < count).then(note)))
 }
 

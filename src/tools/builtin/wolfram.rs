@@ -60,10 +60,8 @@ impl Tool for Wolfram {
         }
         let downloads = join_all(plots.iter().map(|plot| self.download(plot, cx.deadline))).await;
         let artifacts: Vec<_> = downloads.into_iter().flatten().collect();
-        match (plots.len(), artifacts.len()) {
-            (0, _) => {}
-            (_, 0) => lines.push("[Its plot could not be downloaded.]".into()),
-            (_, count) => lines.push(format!("[Plots attached for the user: {count}.]")),
+        if artifacts.is_empty() && !plots.is_empty() {
+            lines.push("[Its plot could not be downloaded.]".into());
         }
         if timed_out(&result) {
             lines.push("[Parts of the answer ran out of time.]".into());
@@ -111,7 +109,7 @@ impl Wolfram {
         }
         let request = self.service.client.get().await.ok()?.get(url).timeout(time_share(deadline, 1, PLOT_TIMEOUT));
         let reply = HttpReply::to(request).await.ok().filter(|reply| reply.status.is_success())?;
-        Output::from(reply.body).artifacts.pop()
+        Output::from(reply.body).artifacts.pop().filter(|plot| plot.media_type.starts_with("image/"))
     }
 }
 

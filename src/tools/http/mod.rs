@@ -54,7 +54,7 @@ impl Tool for HttpTool {
                 request = request.header(name, value);
             }
         }
-        match HttpReply::to(request).await {
+        match HttpReply::whole(request).await {
             Ok(reply) => self.read(reply),
             Err(error) if error.is_connect() || error.is_builder() => {
                 Err(ToolError::Failed(format!("The request was not sent ({}).", cause(error))))
@@ -84,8 +84,7 @@ impl HttpTool {
             let unconfirmed = output.text.trim().is_empty() && self.method != Method::GET;
             return Ok(if unconfirmed { format!("HTTP {status}").into() } else { output });
         }
-        let text = if output.artifacts.is_empty() { output.text } else { String::new() };
-        let text = self.secrets.iter().fold(text, |text, secret| text.replace(secret, "…"));
+        let text = self.secrets.iter().fold(output.text, |text, secret| text.replace(secret, "…"));
         let message = format!("HTTP {status}\n{}", shorten(text.trim(), MAX_ERROR_BYTES)).trim_end().to_owned();
         // These redirects are how many servers say that they have done the work.
         let maybe_done = matches!(status, StatusCode::FOUND | StatusCode::SEE_OTHER) && self.method != Method::GET;

@@ -29,7 +29,8 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new<'a>(registry: &Registry, servers: impl Iterator<Item = &'a String>) -> Self {
-        let mut reserved: HashSet<_> = registry.all().iter().map(|tool| tool.about.name.clone()).collect();
+        let mut reserved: HashSet<_> =
+            registry.all().iter().map(|tool| tool.about.name.clone()).filter(|name| registry.has(name)).collect();
         reserved.extend(BUILT_IN.iter().chain(&[PLAN_TOOL]).map(|name| name.to_string()));
         Self { registry: registry.clone(), reserved, servers: servers.cloned().collect(), listed: Mutex::default() }
     }

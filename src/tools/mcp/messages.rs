@@ -86,6 +86,7 @@ fn tool(listed: &Value) -> Option<Value> {
         "title": listed["title"].as_str(),
         "description": listed["description"].as_str(),
         "inputSchema": listed["inputSchema"].as_object().unwrap_or(&Map::new()),
+        "outputSchema": listed["outputSchema"].as_object(),
         "annotations": { "readOnlyHint": hint("readOnlyHint"), "idempotentHint": hint("idempotentHint") },
     }))
 }

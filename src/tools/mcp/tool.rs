@@ -13,8 +13,9 @@ use serde_json::{Map, Value, json};
 use super::server::McpServer;
 use crate::{
     convert::Media,
-    domain::{fair_share, shorten},
-    tools::{About, MAX_OUTPUT_BYTES, Output, Tool, ToolContext, ToolError},
+    domain::shorten,
+    schema,
+    tools::{About, Output, Tool, ToolContext, ToolError},
 };
 
 const MAX_DESCRIPTION_BYTES: usize = 2_000;
@@ -34,7 +35,10 @@ impl Tool for McpTool {
         let read_only = hints.is_some_and(|hints| hints.read_only_hint == Some(true));
         let hinted = read_only || hints.is_some_and(|hints| hints.idempotent_hint == Some(true));
         let description = self.listed.description.as_deref().or(self.listed.title.as_deref()).unwrap_or(&self.name);
+        let returns = self.listed.output_schema.as_deref().map(|it| schema::fields(&it.clone().into()));
         About {
+            // SDKs describe a bare value as an object with the one field `result`, but the model gets the value.
+            returns: returns.filter(|fields| *fields != ["result"]).unwrap_or_default(),
             read_only,
             idempotent: section.idempotent.unwrap_or(hinted),
             approval: section.approval,
@@ -115,19 +119,13 @@ fn output(result: CallToolResult) -> Result<Output, ToolError> {
             _ => {}
         }
     }
-    // Structured content comes last, and a long text must not crowd it out. The rest is room for two notes of a cut.
-    if let [earlier @ .., last] = &texts[..]
-        && !earlier.is_empty()
-    {
-        let parts = [&earlier.join("\n"), last];
-        let share = fair_share(parts.map(String::len), MAX_OUTPUT_BYTES - 100);
-        texts = parts.map(|part| shorten(part, share).into_owned()).into();
-    }
-    let text = texts.join("\n");
-    match (result.is_error == Some(true), text.is_empty()) {
+    // Structured content comes last, and a long text must not crowd it out.
+    let last = texts.pop().unwrap_or_default();
+    let output = Output { artifacts, ..Output::of_two(&texts.join("\n"), &last) };
+    match (result.is_error == Some(true), output.text.is_empty()) {
         (true, true) => Err(ToolError::Failed("the tool failed without saying why".into())),
-        (true, false) => Err(ToolError::Failed(text)),
+        (true, false) => Err(ToolError::Failed(output.text)),
         (false, true) => Ok("[done; the tool returned nothing]".to_owned().into()),
-        (false, false) => Ok(Output { text, artifacts, ..Output::default() }),
+        (false, false) => Ok(output),
     }
 }

@@ -1,12 +1,16 @@
 //! The `python` tool: real CPython, in a new confined process for each call.
 //!
 //! A [`Template`] process imports packages once and forks a [`PythonWorker`] for each call. The worker confines itself
-//! by the [`policy`] before it is sent any code, so none of this needs Errand's own `main`.
+//! by the [`policy`] before it is sent any code, so none of this needs Errand's own `main`. Its [`Workspace`] is a
+//! folder that lasts for that one call.
 
+mod folders;
+mod placeholder;
 #[cfg_attr(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))), path = "no_policy.rs")]
 mod policy;
 mod template;
 mod worker;
+mod workspace;
 
 use std::sync::Arc;
 
@@ -14,9 +18,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::{Mutex, Semaphore};
 
-use self::{template::Template, worker::PythonWorker};
+use self::{template::Template, worker::PythonWorker, workspace::Workspace};
 use super::{About, Output, Tool, ToolContext, ToolError};
-use crate::config::{PythonSettings, Sandbox};
+use crate::{
+    config::{PythonSettings, Sandbox},
+    store::Store,
+};
 
 /// Prints the attempts that were not refused. It reads nothing and connects nowhere.
 const SELF_TEST: &str = "
@@ -30,11 +37,12 @@ for name, attempt in dict(files=lambda: os.open('/', os.O_RDONLY), sockets=_sock
 'confined'";
 
 /// What the template can import ahead of a call, and the words in code that call for it.
-const PRELOADS: [(&str, &[&str]); 5] = [
+const PRELOADS: [(&str, &[&str]); 6] = [
     ("stdlib", &[""]),
     ("sympy", &["sympy"]),
     ("numpy", &["numpy"]),
     ("pandas", &["pandas"]),
+    ("openpyxl", &["openpyxl", "xlsx", "_excel"]),
     ("matplotlib", &["plot", "pylab", "seaborn", ".hist("]),
 ];
 
@@ -55,6 +63,8 @@ struct Interpreter {
     settings: PythonSettings,
     sandbox: Sandbox,
     packages: Vec<String>,
+    /// Or why code can have no files.
+    store: Result<Store, String>,
     turns: Semaphore,
     template: Mutex<Template>,
 }
@@ -66,26 +76,31 @@ pub struct PythonArgs {
 
 impl Python {
     /// Starts the interpreter and checks that a worker is really confined.
-    pub async fn start(settings: PythonSettings) -> Result<Self, Unavailable> {
+    pub async fn start(settings: PythonSettings, store: Option<&Store>) -> Result<Self, Unavailable> {
         let mut template = Template::start(&settings).await?;
-        let self_test = async { template.fork().await.map_err(cannot_start)?.run(SELF_TEST, &settings).await };
+        let self_test = async {
+            let mut worker = template.fork().await.map_err(cannot_start)?;
+            worker.ready().await?;
+            worker.run(SELF_TEST, &settings).await
+        };
         match self_test.await {
             Ok(output) if output.text == "confined" => {}
             Ok(output) => return Err(Unavailable::Sandbox(format!("the self-test reached {:?}", output.text))),
             Err(error) => return Err(Unavailable::Sandbox(error.to_string())),
         }
         let (sandbox, packages) = (template.sandbox(), template.packages.clone());
+        let store = template.folders.as_ref().map_err(String::clone).and(store.cloned().ok_or("no database".into()));
         let turns = Semaphore::new(settings.concurrency);
-        Ok(Self(Arc::new(Interpreter { settings, sandbox, packages, turns, template: Mutex::new(template) })))
+        Ok(Self(Arc::new(Interpreter { settings, sandbox, packages, store, turns, template: Mutex::new(template) })))
     }
 
     pub fn sandbox(&self) -> Sandbox {
         self.0.sandbox
     }
 
-    /// Those of SymPy, NumPy, pandas and matplotlib that are installed.
-    pub fn packages(&self) -> &[String] {
-        &self.0.packages
+    /// Why code can neither read the conversation's files nor write any, if that is so.
+    pub fn lacks_files(&self) -> Option<&str> {
+        self.0.store.as_ref().err().map(String::as_str)
     }
 
     /// Has a spare made ready, with SymPy, before the first call. It does not wait for it.
@@ -103,7 +118,7 @@ impl Python {
 
     async fn worker_for(&self, code: &str) -> Result<PythonWorker, ToolError> {
         let mut template = self.0.template.lock().await;
-        if template.has_ended() {
+        if template.is_broken() {
             *template = Template::start(&self.0.settings).await.map_err(cannot_start)?;
         }
         template.preload(preloads(code));
@@ -117,19 +132,45 @@ impl Tool for Python {
     type Args = PythonArgs;
 
     fn about(&self) -> About {
-        let packages =
-            if self.packages().is_empty() { "standard library only".into() } else { self.packages().join(", ") };
+        let Interpreter { packages, store, .. } = &*self.0;
+        let packages = if packages.is_empty() { "standard library only".into() } else { packages.join(", ") };
+        let limits = match store {
+            Ok(_) => {
+                "No network, and no variables between calls. Open attached files by name; files that you save \
+                      stay, and go to the user."
+            }
+            Err(_) => "No files, network or state between calls.",
+        };
         let plots = if packages.contains("matplotlib") { " Plots go to the user." } else { "" };
-        let description = format!(
-            "Run Python ({packages}). Returns prints and the last expression. No files, network or state between \
-             calls.{plots}"
-        );
-        About::read_only("python", description)
+        let description = format!("Run Python ({packages}). Returns prints and the last expression. {limits}{plots}");
+        // A call's files are committed with its result, so one that is repeated starts from the same files.
+        About { reads_files: store.is_ok(), ..About::read_only("python", description) }
     }
 
-    async fn call(&self, _: &ToolContext<'_>, PythonArgs { code }: PythonArgs) -> Result<Output, ToolError> {
-        let _turn = self.0.turns.acquire().await.map_err(|_| cannot_start("the service is stopping"))?;
-        self.worker_for(&code).await?.run(&code, &self.0.settings).await
+    async fn call(&self, cx: &ToolContext<'_>, PythonArgs { code }: PythonArgs) -> Result<Output, ToolError> {
+        let Interpreter { settings, store, turns, .. } = &*self.0;
+        let _turn = turns.acquire().await.map_err(|_| cannot_start("the service is stopping"))?;
+        let mut worker = self.worker_for(&code).await?;
+        let pid = worker.ready().await?;
+        let mut output = match (store, worker.folder.clone()) {
+            (Ok(store), Some(folder)) => {
+                let stopped = |reason| ToolError::Failed(format!("Stopped, and no file was kept: {reason}"));
+                let files = if cx.has_files { store.workspace(cx.run_id).await } else { Ok(Vec::new()) };
+                let mut workspace =
+                    Workspace::prepare(store, &folder, files.map_err(cannot_start)?).await.map_err(cannot_start)?;
+                let mut output = tokio::select! {
+                    output = worker.run(&code, settings) => output?,
+                    Err(reason) = workspace.watch(pid, settings.disk_mib) => return Err(stopped(reason)),
+                };
+                workspace.collect(cx.owner, settings.disk_mib, &mut output).await.map_err(stopped)?;
+                output
+            }
+            _ => worker.run(&code, settings).await?,
+        };
+        if output == Output::default() {
+            output.text += "[no output: print what you need]";
+        }
+        Ok(output)
     }
 }
 

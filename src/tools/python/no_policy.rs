@@ -2,6 +2,8 @@
 
 use std::{
     env::consts::{ARCH, OS},
+    fs::File,
+    io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
@@ -12,6 +14,18 @@ pub fn seccomp_filter(_: Sandbox) -> Result<Vec<u8>, String> {
     Err(format!("Errand has no sandbox for {OS} on {ARCH}"))
 }
 
-pub fn ruleset(_: &[PathBuf], _: &Path) -> Result<Option<OwnedFd>, String> {
+pub fn readable(_: &[PathBuf], _: &Path) -> Vec<PathBuf> {
+    Vec::new()
+}
+
+pub fn ruleset(_: &[PathBuf], _: Option<&Path>) -> io::Result<Option<OwnedFd>> {
     Ok(None)
+}
+
+pub fn set_lease(_: &File, _: bool) -> bool {
+    false
+}
+
+pub fn has_lease(_: &File) -> bool {
+    false
 }

@@ -1,12 +1,14 @@
-//! What confined code may do: the files that Landlock lets it read, and the system calls that seccomp lets it make.
+//! What confined code may do: the files that Landlock lets it use, and the system calls that seccomp lets it make.
 
 use std::{
     env::{self, consts::ARCH},
-    os::fd::OwnedFd,
+    fs::File,
+    io,
+    os::fd::{AsRawFd, OwnedFd},
     path::{Path, PathBuf},
 };
 
-use landlock::{ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, path_beneath_rules};
+use landlock::{ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
 use libc::*;
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
@@ -46,6 +48,14 @@ const FINDING_FILES: &[c_long] = &[
     #[cfg(target_arch = "x86_64")] SYS_readlink,
 ];
 
+/// Landlock keeps these to the worker's folder. It does not cover a file's mode, owner or times, so those stay refused.
+#[rustfmt::skip]
+const WRITING_FILES: &[c_long] = &[
+    SYS_pwrite64, SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_unlinkat, SYS_renameat,
+    #[cfg(target_arch = "x86_64")] SYS_unlink,
+    #[cfg(target_arch = "x86_64")] SYS_rename,
+];
+
 /// Each with the position of its flags.
 #[rustfmt::skip]
 const OPENING: &[(c_long, u8)] = &[(SYS_openat, 2), #[cfg(target_arch = "x86_64")] (SYS_open, 1)];
@@ -68,38 +78,62 @@ fn allow_list(sandbox: Sandbox) -> Result<BpfProgram, BackendError> {
     let always = |call: &c_long| (*call, Vec::new());
     let mut allowed: Vec<_> = COMPUTING.iter().map(always).collect();
     allowed.push((SYS_madvise, one_of(2, &[MADV_DONTNEED, MADV_FREE])?));
-    allowed.push((SYS_fcntl, one_of(1, &[F_GETFD, F_SETFD, F_GETFL])?));
+    // NumPy duplicates a descriptor to write an array, and SQLite locks its file.
+    allowed.push((SYS_fcntl, one_of(1, &[F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC, F_GETLK, F_SETLK])?));
     allowed.push((SYS_ioctl, one_of(1, &[TCGETS as c_int, FIOCLEX as c_int])?));
     if sandbox == Sandbox::Landlock {
-        allowed.extend(FINDING_FILES.iter().map(always));
-        // Before Linux 6.2, Landlock lets a file be truncated as it is opened.
-        let writing = (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u64;
+        allowed.extend(FINDING_FILES.iter().chain(WRITING_FILES).map(always));
+        // Before Linux 6.2, Landlock lets a file be truncated as it is opened for reading.
+        let modes = [(O_ACCMODE | O_TRUNC, O_RDONLY), (O_ACCMODE, O_WRONLY), (O_ACCMODE, O_RDWR)];
         for (call, flags) in OPENING {
-            allowed.push((*call, vec![rule(*flags, SeccompCmpOp::MaskedEq(writing), 0)?]));
+            let rules = modes.map(|(mask, mode)| rule(*flags, SeccompCmpOp::MaskedEq(mask as u64), mode as u64));
+            allowed.push((*call, rules.into_iter().collect::<Result<_, _>>()?));
         }
     }
     let refused = SeccompAction::Errno(EPERM as u32);
     SeccompFilter::new(allowed.into_iter().collect(), refused, SeccompAction::Allow, ARCH.try_into()?)?.try_into()
 }
 
-/// Rules that allow reading the interpreter's `modules` and `libraries` and the system's, and nothing else.
-/// None if the kernel has no Landlock.
-pub fn ruleset(modules: &[PathBuf], libraries: &Path) -> Result<Option<OwnedFd>, String> {
+/// The interpreter's `modules` and `libraries`, and the system's.
+pub fn readable(modules: &[PathBuf], libraries: &Path) -> Vec<PathBuf> {
     let mixed = MIXED_FOLDERS.iter().map(Path::new).chain([libraries]);
     let wanted = SYSTEM_PATHS.iter().map(PathBuf::from).chain(modules.iter().cloned());
     let private: Vec<_> = [env::current_dir().ok(), env::home_dir()].into_iter().flatten().collect();
     let private: Vec<_> = private.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-    let readable = wanted
+    wanted
         .filter_map(|path| path.canonicalize().ok())
         .filter(|path| !private.iter().any(|folder| folder.starts_with(path)))
-        .chain(mixed.flat_map(shared_libraries));
-    reading_only(readable).map_err(|error| format!("Landlock: {error}"))
+        .chain(mixed.flat_map(shared_libraries))
+        .collect()
 }
 
-fn reading_only(paths: impl Iterator<Item = PathBuf>) -> Result<Option<OwnedFd>, RulesetError> {
-    // Seccomp refuses everything that later versions of Landlock add.
-    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(ABI::V1))?.create()?;
-    Ok(ruleset.add_rules(path_beneath_rules(paths, AccessFs::ReadFile | AccessFs::ReadDir))?.into())
+/// Rules that allow reading `readable`, keeping regular files in `own`, and nothing else. None if the kernel has no
+/// Landlock.
+pub fn ruleset(readable: &[PathBuf], own: Option<&Path>) -> io::Result<Option<OwnedFd>> {
+    let reading = AccessFs::ReadFile | AccessFs::ReadDir;
+    let keeping = reading | AccessFs::WriteFile | AccessFs::MakeReg | AccessFs::RemoveFile;
+    let rules = path_beneath_rules(readable, reading).chain(path_beneath_rules(own, keeping));
+    // Seccomp refuses what later versions of Landlock add.
+    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(ABI::V1));
+    let ruleset = ruleset.and_then(|it| it.create()?.add_rules(rules));
+    ruleset.map(Into::into).map_err(|error| io::Error::other(format!("Landlock: {error}")))
+}
+
+/// While a file is leased, any other `open` of it waits. False if the file system has no leases.
+pub fn set_lease(file: &File, is_held: bool) -> bool {
+    const F_SETSIG: c_int = 10;
+    // SAFETY: the descriptor is open, and these commands take only numbers.
+    unsafe {
+        // The kernel signals the holder when an `open` waits. The default signal would end it; this one is ignored.
+        fcntl(file.as_raw_fd(), F_SETSIG, SIGURG) == 0
+            && fcntl(file.as_raw_fd(), F_SETLEASE, if is_held { F_WRLCK } else { F_UNLCK }) == 0
+    }
+}
+
+/// False once an `open` is waiting.
+pub fn has_lease(file: &File) -> bool {
+    // SAFETY: the descriptor is open, and the command takes no argument.
+    unsafe { fcntl(file.as_raw_fd(), F_GETLEASE) == F_WRLCK }
 }
 
 fn shared_libraries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -33,8 +33,17 @@ PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
 SECCOMP_MODE_FILTER = 2
 SYS_LANDLOCK_RESTRICT_SELF = 446
 MAX_FIGURES = 8
+CPU_SECONDS, MEMORY_BYTES, DISK_BYTES = map(int, sys.argv[1:4])
+# Holds a folder for each worker. Empty if code has no files.
+FOLDERS = sys.argv[4]
 
-COMMON_MODULES = "collections datetime decimal fractions itertools json math random re statistics traceback"
+WITH_FILES = (
+    "Use plain file names: only the working folder is open, without subfolders. There is no network or subprocess. "
+    f"A call may write {DISK_BYTES >> 20} MiB, and one that fails keeps no files."
+)
+WITHOUT_FILES = "This sandbox has no network, subprocesses or files: it can't open attached files, or save any."
+
+COMMON_MODULES = "collections datetime decimal fractions itertools json math random re shutil statistics traceback"
 # A sealed worker can't open a file, so it has only what was imported before.
 SEALED_MODULES = """_strptime array ast base64 bisect calendar cmath colorsys contextlib copy csv dataclasses difflib
     encodings.ascii encodings.cp1252 encodings.idna encodings.latin_1 encodings.unicode_escape encodings.utf_16
@@ -49,6 +58,7 @@ REHEARSALS = {
     "numpy": "import numpy.fft, numpy.linalg, numpy.ma, numpy.polynomial, numpy.random, numpy.rec; str(numpy.eye(2))",
     "pandas": "import pandas; table = pandas.DataFrame({'a': [1]}); str(table.describe()); table.to_csv()",
     "matplotlib": "import io; from matplotlib.pyplot import *; title('$x^2$'); savefig(io.BytesIO()); close()",
+    "openpyxl": "import openpyxl",
 }
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -128,26 +138,31 @@ def serve() -> None:
     os.chdir("/")
     template = os.getpid()
     loaded: set[str] = set()
-    workers: dict[int, int] = {}
+    workers: dict[int, tuple[int, str]] = {}
     while True:
         for ready in select.select([control.fileno(), *workers], [], [])[0]:
             if ready in workers:
-                end(workers.pop(ready), ready)
+                end(ready, *workers.pop(ready))
                 continue
-            request, attached, _, _ = control.recvmsg(64, _socket.CMSG_SPACE(16))
+            request, attached, _, _ = control.recvmsg(128, _socket.CMSG_SPACE(16))
             if not request:
                 for lifeline, worker in workers.items():
-                    end(worker, lifeline)
+                    end(lifeline, *worker)
+                remove(FOLDERS)
                 os._exit(0)
             lifeline, output, channel, *ruleset = memoryview(attached[0][2]).cast("i")
-            for name in request.decode().split():
+            folder, *names = request.decode().split()
+            folder = FOLDERS and f"{FOLDERS}/{folder}"
+            for name in names:
                 if name not in loaded:
                     loaded.add(name)
                     preload(name, sealed=not ruleset)
-            workers[lifeline] = os.fork()
-            if workers[lifeline] == 0:
+            pid = os.fork()
+            workers[lifeline] = pid, folder
+            if pid == 0:
                 try:
                     control.close()
+                    enter(folder)
                     work(template, output, channel, ruleset[0] if ruleset else None)
                 finally:
                     os._exit(0)
@@ -155,8 +170,8 @@ def serve() -> None:
                 os.close(descriptor)
 
 
-def end(worker: int, lifeline: int) -> None:
-    """Kills and reaps a worker, and tells Errand which signal it died of."""
+def end(lifeline: int, worker: int, folder: str) -> None:
+    """Kills and reaps a worker, tells Errand which signal it died of, and removes its folder."""
     os.kill(worker, SIGKILL)
     status = os.waitpid(worker, 0)[1]
     try:
@@ -164,6 +179,24 @@ def end(worker: int, lifeline: int) -> None:
     except OSError:  # Errand asks only when a worker gave no reply.
         pass
     os.close(lifeline)
+    remove(folder)
+
+
+def remove(folder: str) -> None:
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def enter(folder: str) -> None:
+    """Makes the folder the working and the temporary one."""
+    if not folder:
+        return
+    os.chdir(folder)
+    if "tempfile" in sys.modules:
+        vars(sys.modules["tempfile"])["tempdir"] = folder
+    if "shutil" in sys.modules:  # Modes and times can't be set, which must not fail a copy.
+        vars(sys.modules["shutil"]).update(dict.fromkeys(["copymode", "copystat"], lambda *_, **__: None))
 
 
 def work(template: int, output: int, channel: int, ruleset: int | None) -> None:
@@ -175,7 +208,7 @@ def work(template: int, output: int, channel: int, ruleset: int | None) -> None:
         except Exception as error:
             send(replies, b"E", str(error).encode())
             return
-        send(replies, b"R", b"")
+        send(replies, b"R", os.getpid().to_bytes(4, "big"))
         run(receive(requests).decode(), replies)
     # Errand need not wait while the kernel frees this process's memory.
     os.closerange(0, channel + 1)
@@ -197,9 +230,9 @@ def confine(template: int, channel: int, ruleset: int | None, seccomp_filter: by
     for name in sys.modules.keys() & {"numpy.random", "sympy.core.random"}:
         sys.modules[name].seed()  # Or every fork would draw the same numbers.
     os.nice(5)
-    cpu_seconds, memory_bytes = map(int, sys.argv[1:])
-    resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds + 1))
-    resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (DISK_BYTES, DISK_BYTES))
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     program = SockFprog(len(seccomp_filter) // 8, seccomp_filter)
@@ -234,10 +267,23 @@ def run(source: str, replies: BinaryIO) -> None:
             if isinstance(error, MemoryError):
                 vars(main).clear()  # Makes room for the traceback.
             kind, text = b"E", describe(error, source)
+    if FOLDERS and os.listdir():
+        close_files()
     for stream in (sys.__stdout__, sys.__stderr__):
         if stream and not stream.closed:
             stream.flush()
     send(replies, kind, text[:1_000_000].encode(errors="replace"))
+
+
+def close_files() -> None:
+    """Has what the code left open written out, as the end of a script would."""
+    for file in [it for it in gc.get_objects() if type(it) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)]:
+        try:
+            file.flush()
+        except Exception:  # It is closed already.
+            continue
+    vars(sys.modules["__main__"]).clear()
+    gc.collect()
 
 
 def describe(error: BaseException, source: str) -> str:
@@ -249,13 +295,13 @@ def describe(error: BaseException, source: str) -> str:
     while frames and frames.tb_frame.f_code.co_filename != SOURCE_NAME:
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames, limit=-6))
-    if isinstance(error, PermissionError):
-        text += "The sandbox has no files, network or subprocesses."
+    if isinstance(error, OSError):
+        text += WITH_FILES if FOLDERS else WITHOUT_FILES
     return text
 
 
 class Figures:
-    """Sends each matplotlib figure to Errand once, when it is saved under a file name, shown, or left open."""
+    """Has each matplotlib figure reach the user once as a picture, whether it is saved, shown, or left open."""
 
     def __init__(self, replies: BinaryIO) -> None:
         from matplotlib import figure, pyplot
@@ -267,11 +313,16 @@ class Figures:
         pyplot.show = self.show
 
     def save(self, figure: Figure, fname: Any, **options: Any) -> None:
-        if isinstance(fname, (str, os.PathLike)):
-            self.saved.append(figure)
-            self.attach(figure)
-        else:
+        if not isinstance(fname, (str, os.PathLike)):
             self.render(figure, fname, **options)
+            return
+        self.saved.append(figure)
+        # Models often name a folder that they know from elsewhere.
+        name = os.path.basename(fname)
+        if FOLDERS:
+            self.render(figure, name, **options)
+        if not FOLDERS or os.path.splitext(name)[1].lower() not in ("", ".png", ".jpg", ".jpeg"):
+            self.attach(figure)
 
     def show(self, *_: object, **__: object) -> None:
         for figure in map(self.pyplot.figure, self.pyplot.get_fignums()):

@@ -7,7 +7,7 @@ use std::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net::UnixStream,
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
 };
@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Unavailable, policy, worker::PythonWorker};
+use super::{Unavailable, folders::WorkerFolders, policy, worker::PythonWorker};
 use crate::{
     config::{PythonSettings, Sandbox},
     domain::headline,
@@ -32,15 +32,17 @@ const FIXED: [(&str, &str); 3] = [("OPENBLAS_NUM_THREADS", "1"), ("OMP_NUM_THREA
 const START_TIME: Duration = Duration::from_secs(15);
 const STOP_TIME: Duration = Duration::from_millis(200);
 /// The template reads this much at a time, so each request is padded to it.
-const REQUEST_BYTES: usize = 64;
+const REQUEST_BYTES: usize = 128;
 
 pub struct Template {
     process: Child,
     /// The template ends when this closes, however Errand ended.
     control: UnixStream,
     pub packages: Vec<String>,
-    /// Landlock's rules; none in sealed mode.
-    ruleset: Option<OwnedFd>,
+    /// What Landlock lets a worker read; none in sealed mode.
+    readable: Option<Vec<PathBuf>>,
+    /// Or why code can have no files.
+    pub folders: Result<WorkerFolders, String>,
     seccomp_filter: Vec<u8>,
     preloads: Vec<&'static str>,
     spare: Option<PythonWorker>,
@@ -56,32 +58,37 @@ struct InterpreterInfo {
 
 impl Template {
     pub async fn start(settings: &PythonSettings) -> Result<Self, Unavailable> {
-        let filter_for = |sandbox| policy::seccomp_filter(sandbox).map_err(Unavailable::Sandbox);
-        let sealed_filter = filter_for(Sandbox::Sealed)?;
+        let has_landlock = policy::ruleset(&[], None).map_err(|it| Unavailable::Sandbox(it.to_string()))?.is_some();
+        let sandbox = match settings.sandbox {
+            Some(Sandbox::Landlock) if !has_landlock => {
+                return Err(Unavailable::Sandbox("the kernel has no Landlock".into()));
+            }
+            None | Some(Sandbox::Landlock) if has_landlock => Sandbox::Landlock,
+            _ => Sandbox::Sealed,
+        };
+        let seccomp_filter = policy::seccomp_filter(sandbox).map_err(Unavailable::Sandbox)?;
+        let folders = match sandbox {
+            Sandbox::Landlock => WorkerFolders::create().map_err(|error| format!("TMPDIR is not writable ({error})")),
+            Sandbox::Sealed => Err("the sandbox is sealed, and files need Landlock (Linux 5.13)".into()),
+        };
         let unusable = |cause: String| Unavailable::NoInterpreter(format!("{}: {cause}", settings.interpreter));
-        let (mut process, control) = spawn(settings).map_err(|error| unusable(error.to_string()))?;
+        let root = folders.as_ref().map_or(Path::new(""), WorkerFolders::root);
+        let (mut process, control) = spawn(settings, root).map_err(|error| unusable(error.to_string()))?;
         let introduction = timeout(START_TIME, introduction(&mut process)).await;
         let Some(InterpreterInfo { packages, modules, libraries }) = introduction.ok().flatten() else {
             return Err(unusable(last_error(process).await));
         };
-        let ruleset = match settings.sandbox {
-            Some(Sandbox::Sealed) => None,
-            _ => policy::ruleset(&modules, &libraries).map_err(Unavailable::Sandbox)?,
-        };
-        let seccomp_filter = match (&ruleset, settings.sandbox) {
-            (Some(_), _) => filter_for(Sandbox::Landlock)?,
-            (None, Some(Sandbox::Landlock)) => return Err(Unavailable::Sandbox("the kernel has no Landlock".into())),
-            (None, _) => sealed_filter,
-        };
-        Ok(Self { process, control, packages, ruleset, seccomp_filter, preloads: Vec::new(), spare: None })
+        let readable = (sandbox == Sandbox::Landlock).then(|| policy::readable(&modules, &libraries));
+        Ok(Self { process, control, packages, readable, folders, seccomp_filter, preloads: Vec::new(), spare: None })
     }
 
     pub fn sandbox(&self) -> Sandbox {
-        if self.ruleset.is_some() { Sandbox::Landlock } else { Sandbox::Sealed }
+        if self.readable.is_some() { Sandbox::Landlock } else { Sandbox::Sealed }
     }
 
-    pub fn has_ended(&mut self) -> bool {
-        !matches!(self.process.try_wait(), Ok(None))
+    /// Whether its process has ended, or something that cleans the temporary folder has removed its own.
+    pub fn is_broken(&mut self) -> bool {
+        !matches!(self.process.try_wait(), Ok(None)) || self.folders.as_ref().is_ok_and(|it| !it.root().exists())
     }
 
     /// Every worker from now on starts with these imported.
@@ -99,12 +106,18 @@ impl Template {
         if let Some(spare) = self.spare.take() {
             return Ok(spare);
         }
-        let (worker, its_ends) = PythonWorker::connect(&self.seccomp_filter).await?;
-        let descriptors: Vec<BorrowedFd> = its_ends.iter().chain(&self.ruleset).map(AsFd::as_fd).collect();
+        let folder = self.folders.as_ref().ok().map(WorkerFolders::add).transpose()?;
+        let ruleset = match &self.readable {
+            Some(readable) => Some(policy::ruleset(readable, folder.as_deref())?.ok_or(io::ErrorKind::Unsupported)?),
+            None => None,
+        };
+        let name = folder.as_deref().and_then(Path::file_name).map_or("-".into(), |name| name.to_string_lossy());
+        let request = format!("{:REQUEST_BYTES$}", format!("{name} {}", self.preloads.join(" ")));
+        let (worker, its_ends) = PythonWorker::connect(&self.seccomp_filter, folder).await?;
+        let descriptors: Vec<BorrowedFd> = its_ends.iter().chain(&ruleset).map(AsFd::as_fd).collect();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
         let mut attached = SendAncillaryBuffer::new(&mut space);
         attached.push(SendAncillaryMessage::ScmRights(&descriptors));
-        let request = format!("{:REQUEST_BYTES$}", self.preloads.join(" "));
         sendmsg(&self.control, &[IoSlice::new(request.as_bytes())], &mut attached, SendFlags::DONTWAIT)?;
         Ok(worker)
     }
@@ -120,14 +133,16 @@ impl Template {
         if timeout(STOP_TIME, self.process.wait()).await.is_err() {
             let _ = self.process.kill().await;
         }
+        self.folders = Err("the service is stopping".into());
     }
 }
 
-fn spawn(settings: &PythonSettings) -> io::Result<(Child, UnixStream)> {
+fn spawn(settings: &PythonSettings, folders: &Path) -> io::Result<(Child, UnixStream)> {
     let (control, its_end) = UnixStream::pair()?;
     let process = Command::new(&settings.interpreter)
         .args(["-I", "-S", "-B", "-u", "-X", "utf8", "-X", "int_max_str_digits=0", "-c", include_str!("template.py")])
-        .args([settings.cpu_seconds, settings.memory_mib << 20].map(|limit| limit.to_string()))
+        .args([settings.cpu_seconds, settings.memory_mib << 20, settings.disk_mib << 20].map(|limit| limit.to_string()))
+        .arg(folders)
         .env_clear()
         .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
         .envs(FIXED)

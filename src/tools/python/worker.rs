@@ -1,6 +1,6 @@
 //! Runs one call in one confined process, and reads what comes back as it would any untrusted input.
 
-use std::{io, os::fd::OwnedFd, time::Duration};
+use std::{io, os::fd::OwnedFd, path::PathBuf, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::{
@@ -13,8 +13,8 @@ use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use super::cannot_start;
 use crate::{
     config::PythonSettings,
-    domain::{Artifact, shorten},
-    tools::{MAX_OUTPUT_BYTES, Output, ToolError},
+    domain::Artifact,
+    tools::{Output, ToolError},
 };
 
 /// The first worker to need a package waits while the template imports it.
@@ -26,7 +26,9 @@ const MAX_FIGURES: usize = 8;
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 
 pub struct PythonWorker {
-    /// The template kills the process when this closes, so dropping a worker ends it.
+    /// Where its code starts, and the only place that it can write.
+    pub folder: Option<PathBuf>,
+    /// The template kills the process and removes the folder when this closes, so dropping a worker ends it.
     lifeline: UnixStream,
     /// Its standard output and standard error.
     printed: pipe::Receiver,
@@ -39,21 +41,26 @@ type LastReply = Result<String, String>;
 
 impl PythonWorker {
     /// Also returns the other ends, for the template to fork a process around.
-    pub async fn connect(seccomp_filter: &[u8]) -> io::Result<(Self, [OwnedFd; 3])> {
+    pub async fn connect(seccomp_filter: &[u8], folder: Option<PathBuf>) -> io::Result<(Self, [OwnedFd; 3])> {
         let ((lifeline, its_lifeline), (channel, its_channel)) = (socket_pair()?, socket_pair()?);
         let (its_output, printed) = pipe::pipe()?;
         let channel = LengthDelimitedCodec::builder().max_frame_length(MAX_REPLY_BYTES).new_read(channel);
-        let mut worker = Self { lifeline, printed, channel };
+        let mut worker = Self { folder, lifeline, printed, channel };
         worker.send(seccomp_filter).await?;
         Ok((worker, [its_lifeline, its_output.into_blocking_fd()?, its_channel]))
     }
 
-    pub async fn run(mut self, code: &str, settings: &PythonSettings) -> Result<Output, ToolError> {
+    /// Waits until the process has confined itself, and gives its id.
+    pub async fn ready(&mut self) -> Result<u32, ToolError> {
         match timeout(READY_TIME, self.channel.next()).await.ok().flatten().and_then(Result::ok).as_deref() {
-            Some(b"R") => self.send(code.as_bytes()).await.map_err(cannot_start)?,
-            Some([b'E', cause @ ..]) => return Err(cannot_start(String::from_utf8_lossy(cause))),
-            _ => return Err(cannot_start("its process did not answer")),
+            Some(&[b'R', a, b, c, d]) => Ok(u32::from_be_bytes([a, b, c, d])),
+            Some([b'E', cause @ ..]) => Err(cannot_start(String::from_utf8_lossy(cause))),
+            _ => Err(cannot_start("its process did not answer")),
         }
+    }
+
+    pub async fn run(&mut self, code: &str, settings: &PythonSettings) -> Result<Output, ToolError> {
+        self.send(code.as_bytes()).await.map_err(cannot_start)?;
         let (mut printed, mut artifacts) = (Vec::new(), Vec::new());
         let wall_time = settings.wall_time();
         let exit = timeout(wall_time, self.listen(&mut printed, &mut artifacts)).await;
@@ -64,13 +71,10 @@ impl PythonWorker {
             Err(_) => stopped(format!("the code ran for more than {} s", wall_time.as_secs())),
         };
         let printed = String::from_utf8_lossy(&printed);
-        let mut text = transcript(&printed, &last.map_err(|error| ToolError::Failed(transcript(&printed, &error)))?);
-        if !artifacts.is_empty() {
-            text += &format!("\n[{} figure(s) attached for the user]", artifacts.len());
-        } else if text.is_empty() {
-            text += "[no output: print what you need]";
-        }
-        Ok(Output { text: text.trim_start_matches('\n').to_owned(), artifacts, ..Output::default() })
+        let transcript = |last: String| Output::of_two(printed.trim_end().trim_start_matches('\n'), last.trim_end());
+        let mut output = last.map(transcript).map_err(|error| ToolError::Failed(transcript(error).text))?;
+        output.artifacts.extend(artifacts);
+        Ok(output)
     }
 
     async fn send(&mut self, frame: &[u8]) -> io::Result<()> {
@@ -117,12 +121,4 @@ fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     Ok((UnixStream::from_std(ours)?, theirs.into()))
-}
-
-/// What was printed and then the value or the error, which long prints must not push past the output cap.
-fn transcript(printed: &str, last: &str) -> String {
-    const ROOM: usize = MAX_OUTPUT_BYTES - 200;
-    let last = shorten(last.trim_end(), ROOM - printed.len().min(ROOM / 2));
-    let printed = shorten(printed.trim_end(), ROOM.saturating_sub(last.len()));
-    [printed, last].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -10,13 +10,12 @@ mod terminal;
 use axum::http::Method;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::support::*;
+use crate::support::{files::*, *};
 
 /// One red pixel.
 const PNG_BASE64: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
 const CSV: &[u8] = b"month,sales\n1,20\n";
-const MULTIPART: &str = "multipart/form-data; boundary=the-boundary";
 
 fn png() -> Vec<u8> {
     BASE64_STANDARD.decode(PNG_BASE64).unwrap()
@@ -27,39 +26,12 @@ fn noise(length: usize) -> Vec<u8> {
     (0..length as u64).map(|at| (at.wrapping_mul(at).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8).collect()
 }
 
-/// A field's name, its file name if it is a file, and its bytes.
-type Field<'a> = (&'a str, Option<&'a str>, &'a [u8]);
-
-fn form(fields: &[Field]) -> Vec<u8> {
-    let mut body = Vec::new();
-    for (name, file_name, bytes) in fields {
-        let file_name = file_name.map(|it| format!("; filename=\"{it}\"")).unwrap_or_default();
-        body.extend(
-            format!("--the-boundary\r\nContent-Disposition: form-data; name=\"{name}\"{file_name}\r\n\r\n").bytes(),
-        );
-        body.extend_from_slice(bytes);
-        body.extend(b"\r\n");
-    }
-    body.extend(b"--the-boundary--\r\n");
-    body
-}
-
-async fn post_form(client: &Client, path: &str, fields: &[Field<'_>]) -> Reply {
-    Reply::of(client.request(Method::POST, path).header("content-type", MULTIPART).body(form(fields))).await
-}
-
 async fn upload(client: &Client, name: &str, bytes: &[u8]) -> Reply {
     post_form(client, "/api/files", &[("file", Some(name), bytes)]).await
 }
 
 fn path_of(file: &Value) -> String {
     format!("/api/files/{}", file["file_id"].as_str().unwrap())
-}
-
-async fn download(client: &Client, path: &str) -> Vec<u8> {
-    let response = client.request(Method::GET, path.trim_start_matches(&client.url)).send().await.unwrap();
-    assert_eq!(response.status(), 200, "{path}");
-    response.bytes().await.unwrap().into()
 }
 
 async fn delete(client: &Client, path: &str) -> Reply {

@@ -52,27 +52,24 @@ async fn text_is_decompressed_and_read_in_its_declared_charset() {
 }
 
 #[tokio::test]
-async fn a_picture_becomes_an_artifact_and_other_bytes_are_only_named() {
+async fn bytes_that_are_not_text_become_an_artifact_unless_they_are_too_many() {
     let (harness, called) = receive([
         ("image/png", "identity", PNG.into()),
         ("application/pdf", "identity", "%PDF-1.7".into()),
         ("text/plain", "identity", PNG.into()),
         ("application/octet-stream", "identity", b"\xc0\xc1".into()),
-        ("image/png", "gzip", gzip(&vec![0; 3 << 20])),
+        ("image/png", "gzip", gzip(&vec![0; 17 << 20])),
         ("application/json", "gzip", Vec::new()),
     ])
     .await;
-    let named = |what: &str| format!("[{what} bytes: not text, so it can't be shown]");
-    let expected = [
-        "[a picture is attached for the user]".into(),
-        named("application/pdf, 8"),
-        named("text/plain, 16"),
-        named("application/octet-stream, 2"),
-        named("image/png, more than 2097152"),
-    ];
-    assert_eq!(called[..5].iter().map(|it| it.expect("ok")).collect::<Vec<_>>(), expected);
+    let described = ["image/png, 16", "application/pdf, 8", "text/plain, 16", "application/octet-stream, 2"];
+    for (called, what) in called.iter().zip(described) {
+        let note = format!("[Files made, which the user has been given: {:?}]", called.file_names[0]);
+        assert_eq!(called.expect("ok"), format!("[{what} bytes]\n{note}"));
+    }
+    assert_eq!(called[4].expect("ok"), "[image/png, more than 16777216 bytes: not text, so it can't be shown]");
     called[5].expect("ok");
-    assert_eq!(called.iter().map(|it| it.artifacts.len()).collect::<Vec<_>>(), [1, 0, 0, 0, 0, 0]);
+    assert_eq!(called.iter().map(|it| it.artifacts.len()).collect::<Vec<_>>(), [1, 1, 1, 1, 0, 0]);
     let picture = harness.app.request(axum::http::Method::GET, &called[0].artifacts[0]).send().await.unwrap();
     assert_eq!(picture.bytes().await.unwrap(), PNG);
 }

@@ -64,17 +64,19 @@ async fn the_sound_parts_of_a_result_are_used_on_every_transport() {
         (r#"{"content": [{"type": "text", "text": "cut \ud83c, whole \ud83c\udf89"}]}"#, "cut \u{fffd}, whole 🎉"),
         (
             &blocks.to_string(),
-            "kept\n{\"type\":\"chart\",\"x\":1}\na,b\n[audio/wav, 3 bytes: not text, so it can't be shown]\n\
+            "kept\n{\"type\":\"chart\",\"x\":1}\na,b\n[audio/wav, 3 bytes]\n\
              [content that is not valid base64]",
         ),
     ];
     for tool in ["replay", "json_replay", "sse_replay"] {
         for (result, output) in cases {
-            assert_eq!(errand.use_tool(tool, json!({"text": result})).await.expect("ok"), output, "{tool}");
+            let called = errand.use_tool(tool, json!({"text": result})).await;
+            assert_eq!(called.expect("ok").split("\n[Files made").next(), Some(output), "{tool}");
+            assert_eq!(called.artifacts.len(), usize::from(output.contains("audio/wav")));
         }
     }
     let long = errand.use_tool("json_replay", json!({"text": with(&"word ".repeat(4_000), json!({"id": 7}))})).await;
-    assert!(long.expect("ok").ends_with("more bytes not shown]\n{\"id\":7}"));
+    assert!(long.expect("ok").contains("more bytes not shown]\n{\"id\":7}\n[The whole result is in"));
     let broken = errand.use_tool("json_replay", json!({"text": "{"})).await;
     assert!(broken.expect("interrupted").contains("no clear answer. The outcome"));
 }
@@ -93,7 +95,7 @@ async fn the_sound_tools_of_a_list_are_offered_however_it_ends() {
         let pages =
             json!({"first": {"tools": odd, "nextCursor": "more"}, "more": {"tools": more, "nextCursor": last_cursor}});
         let errand = listing(&model, pages).await;
-        assert_eq!(errand.tool_names().await, default_tools_and(&["a", "b", "c"]), "{last_cursor}");
+        assert_eq!(errand.tool_names().await, listed_tools_and(&["a", "b", "c"]), "{last_cursor}");
         assert_eq!(errand.use_tool("a", json!({})).await.expect("ok"), "a: ");
     }
 }

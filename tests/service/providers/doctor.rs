@@ -26,7 +26,7 @@ async fn a_sound_setup_passes_without_a_model_call() {
     let ran = Setup::bare().await.provider("GEMINI", &gemini).provider("OLLAMA", &ollama).run(&["doctor"], "").await;
 
     assert!(ran.ok, "{ran:?}");
-    assert_eq!(finding(&ran.stdout, "settings"), ("ok", &*format!("tools: {}", DEFAULT_TOOLS.join(", "))));
+    assert_eq!(finding(&ran.stdout, "settings"), ("ok", &*format!("tools: {}", listed_tools_and(&[]).join(", "))));
     assert_eq!(finding(&ran.stdout, "ollama"), ("ok", "scripted, with tools through the text protocol"));
     let paths: Vec<_> = [gemini.seen(), ollama.seen()].concat().iter().map(|seen| seen.uri.to_string()).collect();
     assert_eq!(paths, ["/v1/models", "/api/show"]);

@@ -52,12 +52,12 @@ async fn any_history_is_sent_in_turns_and_loses_no_text() {
 #[tokio::test]
 async fn a_file_is_named_in_one_line() {
     let model = always(says("Fine.")).await;
-    let file = FileRef { file_id: uuid::Uuid::nil(), name: "cat\n.png".into(), media_type: "image/png".into() };
+    let file = FileRef { file_id: uuid::Uuid::nil(), name: "cat\n.csv".into(), media_type: "text/csv".into() };
     let question: ::errand::domain::Content = [Part::Text("Look".into()), Part::File(file)].into_iter().collect();
 
     library_chain(&model).complete(&Prompt::new("Be brief.", question, hello().deadline), &()).await.unwrap();
 
-    assert_eq!(model.asked()[0].last_user(), "Look\n[Attached, not shown: cat .png (image/png)]");
+    assert_eq!(model.asked()[0].last_user(), "Look\n[Attached: cat .csv (text/csv)]");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ pub mod callers;
 pub mod client;
 pub mod database;
 pub mod errand;
+pub mod files;
 pub mod memory;
 pub mod mock;
 pub mod processes;
@@ -24,6 +25,11 @@ pub use serde_json::{Value, json};
 /// The built-in tools that need no key, in the order in which they are offered.
 pub const DEFAULT_TOOLS: [&str; 9] =
     ["calculator", "clock", "recall", "python", "web_search", "fetch_url", "weather", "crypto_price", "translate"];
+
+/// What the service lists, which includes the tool that only a conversation with files is offered.
+pub fn listed_tools_and<'a>(others: &[&'a str]) -> Vec<&'a str> {
+    default_tools_and(&[&["read_file"], others].concat())
+}
 
 pub fn default_tools_and<'a>(others: &[&'a str]) -> Vec<&'a str> {
     [&DEFAULT_TOOLS, others].concat()

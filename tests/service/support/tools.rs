@@ -61,17 +61,19 @@ pub fn order(tool: &str, arguments: Value) -> Value {
 pub struct Called {
     pub status: String,
     pub output: String,
-    /// The path of each picture.
+    /// The path of each file.
     pub artifacts: Vec<String>,
+    pub file_names: Vec<String>,
 }
 
 impl Called {
-    fn of(run: &Value, index: usize) -> Self {
+    pub fn of(run: &Value, index: usize) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_else(|| panic!("no call {index} in {run}")).to_owned();
         let path = |it: &Value| format!("/api/runs/{}/artifacts/{}", text(&run["run_id"]), text(&it["artifact_id"]));
         let call = &run["tool_calls"][index];
         let artifacts = call["artifacts"].as_array().into_iter().flatten().map(path).collect();
-        Self { status: text(&call["status"]), output: text(&call["output"]), artifacts }
+        let file_names = call["artifacts"].as_array().into_iter().flatten().map(|it| text(&it["name"])).collect();
+        Self { status: text(&call["status"]), output: text(&call["output"]), artifacts, file_names }
     }
 
     /// The output, after checking the status.

@@ -31,6 +31,8 @@ pub struct Vendor {
     /// Whether the output limit is called `max_completion_tokens` rather than `max_tokens`.
     pub takes_max_completion_tokens: bool,
     pub takes_stop: bool,
+    /// In one request.
+    pub max_pictures: usize,
     /// Whether a reply that follows a JSON schema can be streamed.
     pub streams_formats: bool,
     /// Whether the first call of each round in the history must carry a thought signature.
@@ -55,6 +57,7 @@ pub const COMPATIBLE: Vendor = Vendor {
     timeout: Duration::from_secs(30),
     takes_max_completion_tokens: false,
     takes_stop: true,
+    max_pictures: usize::MAX,
     streams_formats: true,
     signs_calls: false,
     schemas: &[],
@@ -87,6 +90,7 @@ pub static VENDORS: [Vendor; 6] = [
         context_tokens: 131_072,
         takes_max_completion_tokens: true,
         streams_formats: false,
+        max_pictures: 3,
         extras: &[("openai/gpt-oss", LOW_REASONING)],
         ..COMPATIBLE
     },

@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::llm::{
-    prompt::schema,
-    wire::{
-        messages::{self, WireCall, WireMessage, plain},
-        request::{EffortMode, Request},
+use crate::{
+    convert::Picture,
+    llm::{
+        prompt::schema,
+        wire::{
+            messages::{self, WireCall, WireMessage, plain},
+            request::{EffortMode, Request},
+        },
     },
 };
 
@@ -52,7 +55,12 @@ pub fn body(request: &Request) -> Value {
 fn write_message(message: WireMessage, request: &Request) -> Vec<Value> {
     let (text, calls, echo) = match message {
         WireMessage::System(text) => return vec![plain("system", &text)],
-        WireMessage::User(text) => return vec![plain("user", &text)],
+        WireMessage::User(text, pictures) if pictures.is_empty() => return vec![plain("user", &text)],
+        WireMessage::User(text, pictures) => {
+            let parts =
+                [json!({"type": "text", "text": text})].into_iter().chain(pictures.into_iter().map(write_picture));
+            return vec![json!({"role": "user", "content": parts.collect::<Value>()})];
+        }
         WireMessage::Assistant { text, calls, echo } => (text, calls, echo),
     };
     let mut message = if text.is_empty() { json!({"role": "assistant"}) } else { plain("assistant", &text) };
@@ -68,6 +76,10 @@ fn write_message(message: WireMessage, request: &Request) -> Vec<Value> {
     echo.into_iter().flatten().for_each(|(name, value)| message[name] = value.clone());
     let results = calls.iter().map(|call| json!({"role": "tool", "content": call.result, "tool_call_id": call.id}));
     [message].into_iter().chain(results).collect()
+}
+
+fn write_picture(Picture { media_type, base64 }: &Picture) -> Value {
+    json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}})
 }
 
 fn write_call(call: &WireCall) -> Value {

@@ -115,7 +115,7 @@ async fn read(reply: HttpReply, url: Url) -> Result<WebPage, ToolError> {
 }
 
 fn show(page: &WebPage, url: &Url, number: Option<usize>) -> Result<Output, ToolError> {
-    let (part, more) = parts::part(&page.text, number)?;
+    let (part, more) = parts::part(&page.text, number, true)?;
     let note = if let Some(more) = more {
         more
     } else if !page.whole {

@@ -85,7 +85,9 @@ fn check_messages(messages: &[Value]) -> Checked {
     for message in messages {
         let role = message["role"].as_str().unwrap_or_default();
         let calls = message["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
-        let has_text = message["content"].as_str().is_some_and(|text| !text.trim().is_empty());
+        let content =
+            message["content"].get(0).filter(|_| role == "user").map_or(&message["content"], |it| &it["text"]);
+        let has_text = content.as_str().is_some_and(|text| !text.trim().is_empty());
         ensure(has_text || !calls.is_empty(), format!("A message with the role {role} must not be empty"))?;
         if role == "tool" {
             let at = unanswered.iter().position(|id| *id == &message["tool_call_id"]);

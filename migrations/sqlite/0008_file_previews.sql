@@ -1,0 +1,4 @@
+CREATE TABLE file_previews (
+    file BLOB PRIMARY KEY REFERENCES files ON DELETE CASCADE,
+    body TEXT NOT NULL -- JSON: the start of the file's text, or why it has none
+);
