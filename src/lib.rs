@@ -1,7 +1,7 @@
 //! Errand: a self-hosted agent service.
 //!
 //! A run is an append-only list of events. Each module depends only on those after it in this list: [`cli`],
-//! [`http`], [`app`], [`engine`], [`agent`], [`tools`], [`memory`], [`llm`], [`store`], [`convert`], [`schema`],
+//! [`http`], [`app`], [`engine`], [`agent`], [`tools`], [`knowledge`], [`memory`], [`llm`], [`store`], [`convert`], [`schema`],
 //! [`net`], [`config`], [`domain`].
 //!
 //! To run the agent from another program, with tools of your own, start at [`Engine::open`] and [`tools::Tool`].
@@ -14,6 +14,7 @@ pub mod convert;
 pub mod domain;
 pub mod engine;
 pub mod http;
+pub mod knowledge;
 pub mod llm;
 pub mod memory;
 pub mod net;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::Call;
+use super::{Call, Phase};
 use crate::{
     config::AgentSettings,
     domain::{CallStatus, FileId, Mode, Owner, Reflection, RunRequest, ToolSpec},
     llm::Message,
     memory::Context,
-    tools::{Registered, Registry},
+    tools::{PersonalUse, Registered, Registry},
 };
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl RunContext {
         past: Context,
         now: Timestamp,
     ) -> Self {
-        let tools = offered(&agent, &request, false, registry);
+        let tools = offered(&agent, &request, &past, false, registry);
         let (mode, reflection) = match request.model_only {
             true => (Mode::React, Reflection::Off),
             false => (request.mode.unwrap_or(agent.mode), request.reflection.unwrap_or(agent.reflection)),
@@ -71,12 +71,16 @@ impl RunContext {
     /// The same run after a wait for `tool`, with the tools that there are now.
     pub fn after_waiting_for(&self, tool: Arc<str>, registry: &Registry) -> Self {
         let awaited = self.awaited.iter().cloned().chain([tool]).collect();
-        Self { tools: offered(&self.agent, &self.request, self.has_files, registry), awaited, ..self.clone() }
+        Self {
+            tools: offered(&self.agent, &self.request, &self.past, self.has_files, registry),
+            awaited,
+            ..self.clone()
+        }
     }
 
     /// The same run in a conversation that has files, with the tools that need some.
     pub fn with_files(&self, registry: &Registry) -> Self {
-        Self { tools: offered(&self.agent, &self.request, true, registry), has_files: true, ..self.clone() }
+        Self { tools: offered(&self.agent, &self.request, &self.past, true, registry), has_files: true, ..self.clone() }
     }
 
     /// The files that the user attached, if no tool can open them.
@@ -106,6 +110,24 @@ impl RunContext {
         call.status() == Some(CallStatus::Denied) || (call.ran() && !harmless)
     }
 
+    pub(super) fn changes_memory(&self, call: &Call) -> bool {
+        self.tool(&call.tool).is_some_and(|tool| tool.about.personal == Some(PersonalUse::Changes))
+    }
+
+    /// Whether the run has personal memory, and its prompts hold no text from a page, a file, a tool or a parent run.
+    pub fn is_trusted(&self, calls: &[Call]) -> bool {
+        self.past.personal.is_some_and(|personal| !personal.has_outside_text)
+            && calls.iter().all(|call| !self.has_finding(call))
+    }
+
+    /// Whether the call gave text that later turns should have. An MCP server words its own refusals, so those count.
+    /// A change to personal memory does not: it is no outside text, and would keep a fact that has been forgotten.
+    pub fn has_finding(&self, call: &Call) -> bool {
+        let was_started = matches!(call.phase, Phase::Done { was_started: true, .. });
+        let is_from_server = was_started && self.tool(&call.tool).is_some_and(|tool| tool.about.source.is_some());
+        !self.changes_memory(call) && call.status().is_some_and(|it| it != CallStatus::Rejected || is_from_server)
+    }
+
     pub(super) fn requires_tool(&self) -> bool {
         self.agent.require_tool && self.has_tools()
     }
@@ -115,8 +137,15 @@ impl RunContext {
     }
 }
 
-fn offered(agent: &AgentSettings, request: &RunRequest, has_files: bool, registry: &Registry) -> Vec<Arc<Registered>> {
-    let mut tools = if request.model_only { Vec::new() } else { registry.select(&agent.tools) };
+fn offered(
+    agent: &AgentSettings,
+    request: &RunRequest,
+    past: &Context,
+    has_files: bool,
+    registry: &Registry,
+) -> Vec<Arc<Registered>> {
+    let mut tools =
+        if request.model_only { Vec::new() } else { registry.select(&agent.tools, past.personal.is_some()) };
     tools.retain(|tool| {
         let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
         let useless = (request.history.is_some() && tool.about.reads_history) || (!has_files && tool.about.needs_files);

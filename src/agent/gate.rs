@@ -58,7 +58,8 @@ impl<'a> Walk<'a> {
         };
         let may_have_happened = self.calls_in_doubt(call).next().is_some();
         let may_repeat = self.calls_in_doubt(call).any(|earlier| resembles(call, earlier, tool));
-        match (!approved && (tool.about.approval || may_repeat), tool.about.waits_for) {
+        let may_be_planted = self.context.changes_memory(call) && !self.context.is_trusted(&self.state.calls);
+        match (!approved && (tool.about.approval || may_repeat || may_be_planted), tool.about.waits_for) {
             (true, _) if self.context.request.unattended => {
                 end(call, denial(Some("it needs an approval, which cannot be asked for here")))
             }

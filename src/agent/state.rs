@@ -231,6 +231,11 @@ impl State {
         Some(())
     }
 
+    /// What the lead wrote beside its calls. A client that streams keeps this as the start of the answer.
+    pub fn words_before_calls(&self) -> String {
+        self.lead.turns.iter().filter(|turn| !turn.reply.calls.is_empty()).map(|turn| &*turn.reply.text).collect()
+    }
+
     /// The steps of the latest plan.
     pub(super) fn steps(&self) -> &[StepState] {
         self.plans.last().map_or(&[], Vec::as_slice)

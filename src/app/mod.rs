@@ -16,8 +16,9 @@ pub use files::Files;
 
 pub use crate::memory::search::SearchResult;
 pub use crate::store::{
-    Conversation, ConversationCursor, ConversationInfo, Coverage, FileError, ImportedMessage, NewFile, Page, RunFilter,
-    Scope, StoreError, StoredMemory, StoredMessage, StoredOwner, back_up,
+    Conversation, ConversationCursor, ConversationInfo, Coverage, DocumentPassage, DocumentStatus, FileError,
+    ImportedMessage, NewFact, NewFile, Page, RunFilter, Scope, StoreError, StoredMemory, StoredMessage, StoredOwner,
+    StoredPassage, back_up,
 };
 use crate::{
     config::{Config, ConfigError},
@@ -45,6 +46,8 @@ impl App {
         let snapshot = snapshot(config, chain, tools, &store).await?;
         if scope == Scope::AnyRun {
             snapshot.toolbox.warm_up().await;
+        } else if let Err(error) = snapshot.toolbox.knowledge.read_now().await {
+            tracing::warn!(%error, "some documents could not be read yet");
         }
         let engine = Engine::launch(config, store.clone(), snapshot, scope).await?;
         let conversations = Conversations { store: store.clone(), engine: engine.clone() };
@@ -77,7 +80,7 @@ async fn snapshot(config: &Config, chain: Chain, tools: Registry, store: &Store)
     Ok(Snapshot {
         agents: config.agents.iter().cloned().map(Arc::new).collect(),
         toolbox: Toolbox::start(config, tools, Some(store)).await?,
-        memory: Memory::new(config.memory, store.clone(), chain.clone()),
+        memory: Memory::new(config, store.clone(), chain.clone())?,
         chain,
         tool_timeout: config.engine.tool_timeout,
     })

@@ -17,7 +17,7 @@ pub(super) fn run(args: serve::Args) -> anyhow::Result<ExitCode> {
         host if host.contains(':') => format!("[{host}]"),
         host => host.to_owned(),
     };
-    let needs_key = !http.api_keys.is_empty() || http.jwt.secret.is_some() || http.jwt.jwks_url.is_some();
+    let needs_key = !http.api_keys.is_empty() || http.jwt.is_on();
     let mut lines = vec![
         format!("url=http://{host}:{}", http.port),
         format!("needs_key={needs_key}"),
@@ -27,6 +27,9 @@ pub(super) fn run(args: serve::Args) -> anyhow::Result<ExitCode> {
         lines.push("needs_local_model=true".into());
         lines.extend(start.has_ollama_url.then(|| format!("ollama_url={url}")));
         lines.extend(model.map(|model| format!("ollama_model={model}")));
+        let embedding = config.providers.embedding.as_ref().filter(|it| &*it.name == "ollama");
+        lines.push(format!("needs_embedding_model={}", embedding.is_some() || !start.has_embedding_model));
+        lines.extend(embedding.map(|it| format!("embedding_model={}", it.model)));
     }
     print_line(&lines.join("\n"))
 }

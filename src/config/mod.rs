@@ -30,13 +30,18 @@ impl Config {
         Self::from_env(Env::load()?)
     }
 
+    pub fn has_user_memory(&self) -> bool {
+        self.agents.iter().any(|agent| agent.memory == MemoryScope::User)
+    }
+
     pub fn from_env(env: Env) -> Result<Self> {
         let file = ConfigFile::load(&env)?;
+        let http = HttpSettings::read(&env)?;
         Ok(Self {
-            agents: AgentSettings::read(&env, &file)?,
+            agents: AgentSettings::read(&env, &file, &http.jwt)?,
             database: DatabaseSettings::read(&env)?,
             engine: EngineSettings::read(&env)?,
-            http: HttpSettings::read(&env)?,
+            http,
             memory: MemorySettings::read(&env)?,
             network: NetworkSettings::read(&env)?,
             providers: ProviderSettings::read(&env, &file)?,

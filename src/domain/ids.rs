@@ -37,6 +37,11 @@ impl Owner {
         }
     }
 
+    /// A key that names no user may stand for many people.
+    pub fn is_one_person(&self) -> bool {
+        !matches!(self, Self::Key { user: None, .. })
+    }
+
     /// The end user, if the caller named one.
     pub fn user(&self) -> Option<&str> {
         match self {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ConversationKey;
+use super::{CollectionKey, ConversationKey, Owner};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -10,6 +10,9 @@ pub enum Job {
     Summarize(ConversationKey),
     /// Brings a search index up to date that is too far behind for a run to wait for it.
     Index(ConversationKey),
+    ReadDocuments(CollectionKey),
+    EmbedDocuments(CollectionKey),
+    EmbedFacts(Owner),
 }
 
 impl Job {
@@ -18,6 +21,9 @@ impl Job {
         match self {
             Self::Summarize(conversation) => format!("summarize {conversation}"),
             Self::Index(conversation) => format!("index {conversation}"),
+            Self::ReadDocuments(collection) => format!("read documents {collection}"),
+            Self::EmbedDocuments(collection) => format!("embed documents {collection}"),
+            Self::EmbedFacts(owner) => format!("embed facts {}", serde_json::json!(owner)),
         }
     }
 
@@ -25,6 +31,7 @@ impl Job {
     pub fn conversation(&self) -> Option<ConversationKey> {
         match self {
             Self::Summarize(conversation) | Self::Index(conversation) => Some(*conversation),
+            Self::ReadDocuments(_) | Self::EmbedDocuments(_) | Self::EmbedFacts(_) => None,
         }
     }
 }

@@ -90,6 +90,7 @@ async fn background(parts: Arc<Parts>) {
         supervise("follower", || cluster::follow_runs(worker)),
         supervise("drafts", || cluster::publish_drafts(worker)),
         supervise("jobs", || jobs.run(worker, lease)),
+        supervise("indexing", || cluster::keep_indexed(worker)),
         supervise("retention", || erase_expired(&worker.store, settings.retention)),
         supervise("imports", || erase_abandoned_imports(&worker.store)),
         supervise("files", || erase_unused_files(&worker.store)),

@@ -6,6 +6,7 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     config::AgentSettings,
     domain::{DEFAULT_AGENT, Owner},
+    knowledge::Collection,
     llm::Chain,
     memory::Memory,
     tools::{Registered, Toolbox},
@@ -30,7 +31,14 @@ impl Snapshot {
         self.agents_of(owner).find(|agent| agent.name == name.unwrap_or(DEFAULT_AGENT))
     }
 
-    pub fn tools_of(&self, agent: &AgentSettings) -> Vec<Arc<Registered>> {
-        self.toolbox.registry.select(&agent.tools)
+    pub fn tools_of(&self, agent: &AgentSettings, owner: &Owner) -> Vec<Arc<Registered>> {
+        self.toolbox.registry.select(&agent.tools, agent.remembers(owner))
+    }
+
+    /// Those that one of the owner's agents can search.
+    pub fn collections_of(&self, owner: &Owner) -> Vec<Arc<Collection>> {
+        let tools: Vec<_> = self.agents_of(owner).flat_map(|agent| self.tools_of(agent, owner)).collect();
+        let is_offered = |it: &&Arc<Collection>| tools.iter().any(|tool| tool.about.name == it.tool_name());
+        self.toolbox.knowledge.collections.iter().filter(is_offered).cloned().collect()
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     app::{ConversationError, FileError, StoreError},
     domain::{ProviderFailure, RunError, RunErrorCode, RunId},
     engine::{BadCursor, EngineError},
+    memory::personal::FactError,
 };
 
 pub(super) const PROBLEM_JSON: &str = "application/problem+json";
@@ -135,6 +136,18 @@ impl From<FileError> for Problem {
             // The request's body is what was being read.
             FileError::Unreadable(cause) => cause.downcast().unwrap_or_else(Self::malformed_body),
             FileError::Store(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<FactError> for Problem {
+    fn from(error: FactError) -> Self {
+        match error {
+            FactError::NoUser => Self::new(StatusCode::FORBIDDEN, "user_required", error),
+            FactError::BadLength => Self::invalid_field(error),
+            FactError::Full => Self::new(StatusCode::CONFLICT, "memory_full", error),
+            FactError::NotFound => Self::not_found("memory_not_found", error),
+            FactError::Store(cause) => cause.into(),
         }
     }
 }

@@ -14,5 +14,5 @@ mod wire;
 
 pub use model::{Listener, Model};
 pub use prompt::{Format, Message, Passages, Prompt, PromptPicture, fit::estimate_tokens, signature, text_protocol};
-pub use provider::{Checkup, LastFailure, ProviderHealth, ProviderStatus};
+pub use provider::{Checkup, Embedder, LastFailure, ProviderHealth, ProviderStatus};
 pub use routing::Chain;

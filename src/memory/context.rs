@@ -11,7 +11,8 @@ use super::{
     size::{MOST_BYTES_A_TOKEN, clip, cost},
 };
 use crate::{
-    domain::{ChatMessage, Role, RunRequest},
+    config::AgentSettings,
+    domain::{ChatMessage, Owner, Role, RunRequest},
     llm::{Message, estimate_tokens},
     store::{Claim, ReadFrom, StoreError, StoredMessage},
 };
@@ -20,6 +21,7 @@ use crate::{
 const MOST_HISTORY_TOKENS: usize = 32_000;
 /// The history has at most as many messages as the summary threshold, kept within these bounds.
 const MOST_HISTORY_MESSAGES: (i64, i64) = (500, 6400);
+const MOST_FACT_TOKENS: usize = 800;
 /// About what the instructions and the default tools take.
 const FIXED_TOKENS: usize = 1200;
 
@@ -37,6 +39,16 @@ pub struct Context {
     pub summarized: i64,
     /// Whether recall left some messages out, because indexing them all would have kept the run waiting.
     pub is_index_behind: bool,
+    /// Only for an agent that remembers its user.
+    pub personal: Option<PersonalContext>,
+}
+
+#[derive(Clone, Copy)]
+pub struct PersonalContext {
+    /// Whether the run starts with text from a page, a file, a tool or a parent run.
+    pub has_outside_text: bool,
+    /// Whether facts had to be chosen, and some had no vector to be chosen by.
+    pub lacks_vectors: bool,
 }
 
 impl Context {
@@ -48,8 +60,32 @@ impl Context {
 }
 
 impl Memory {
+    pub async fn context(
+        &self,
+        claim: &Claim,
+        request: &RunRequest,
+        agent: &AgentSettings,
+    ) -> Result<Context, StoreError> {
+        if !agent.remembers(&claim.owner) {
+            return self.conversation_context(claim, request, 0).await;
+        }
+        let room = (self.chain.context_tokens() / 10).min(MOST_FACT_TOKENS);
+        let (facts, lacks_vectors) = self.facts.for_prompt(&claim.owner, request.user_input.text(), room).await?;
+        let mut context = self.conversation_context(claim, request, facts.as_deref().map_or(0, cost)).await?;
+        // An end user writes their own facts, and what they write stays out of the system message.
+        let place = if matches!(claim.owner, Owner::Jwt { .. }) { &mut context.recalled } else { &mut context.memory };
+        *place = recall::paragraphs([facts, place.as_deref().map(Into::into)]).map(Into::into);
+        let has_outside_text = self.facts.has_outside_text(claim, request).await?;
+        Ok(Context { personal: Some(PersonalContext { has_outside_text, lacks_vectors }), ..context })
+    }
+
     /// Reads nothing for a conversation's first run, or for a request that brings its own history.
-    pub async fn context(&self, claim: &Claim, request: &RunRequest) -> Result<Context, StoreError> {
+    async fn conversation_context(
+        &self,
+        claim: &Claim,
+        request: &RunRequest,
+        fact_tokens: usize,
+    ) -> Result<Context, StoreError> {
         let (conversation, end) = (claim.conversation, claim.earlier_messages);
         if request.history.is_some() || end == 0 {
             return Ok(Context::of(request.history.as_deref().unwrap_or_default(), request));
@@ -62,7 +98,7 @@ impl Memory {
         let (recall_tokens, findings_tokens) = ((window / 8).min(recall::MOST_TOKENS), (window / 16).min(3000));
         let others = [memory.as_deref().unwrap_or_default(), request.user_input.text()].map(estimate_tokens);
         let fixed = if request.model_only { FIXED_TOKENS / 8 } else { FIXED_TOKENS };
-        let taken = fixed + others.iter().sum::<usize>() + recall_tokens + findings_tokens;
+        let taken = fixed + fact_tokens + others.iter().sum::<usize>() + recall_tokens + findings_tokens;
         let room = (window * 3 / 4).saturating_sub(taken).max(window / 8).min(MOST_HISTORY_TOKENS);
 
         let most_messages = self.settings.threshold.clamp(MOST_HISTORY_MESSAGES.0, MOST_HISTORY_MESSAGES.1);

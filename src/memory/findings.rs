@@ -17,7 +17,7 @@ const LEAST_TOKENS: usize = 40;
 
 /// What a conversation keeps of a run's calls, each given as its tool, arguments and result.
 pub fn findings<'a>(calls: impl Iterator<Item = (&'a str, &'a Arguments, &'a CallResult)>) -> Vec<Finding> {
-    let calls: Vec<_> = calls.filter(|(.., result)| result.status != CallStatus::Rejected).collect();
+    let calls: Vec<_> = calls.collect();
     let bytes = fair_share(calls.iter().map(|(.., result)| result.output.text().len()), BYTES_A_RUN);
     let links = fair_share(calls.iter().map(|(.., result)| result.links.len()), LINKS_A_RUN);
     let finding = |(tool, arguments, result): &(&str, &Arguments, &CallResult)| {

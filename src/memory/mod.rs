@@ -5,6 +5,7 @@ mod context;
 pub mod files;
 mod findings;
 mod notes;
+pub mod personal;
 pub mod recall;
 pub mod search;
 mod size;
@@ -14,9 +15,10 @@ use std::sync::Arc;
 
 pub use context::Context;
 pub use findings::findings;
+use personal::Facts;
 
 use crate::{
-    config::MemorySettings,
+    config::{Config, ConfigError, MemorySettings},
     domain::ConversationKey,
     llm::Chain,
     store::{Store, StoreError},
@@ -24,14 +26,15 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Memory {
+    pub facts: Facts,
     store: Store,
     chain: Arc<Chain>,
     settings: MemorySettings,
 }
 
 impl Memory {
-    pub fn new(settings: MemorySettings, store: Store, chain: Arc<Chain>) -> Self {
-        Self { store, chain, settings }
+    pub fn new(config: &Config, store: Store, chain: Arc<Chain>) -> Result<Self, ConfigError> {
+        Ok(Self { facts: Facts::new(config, store.clone())?, store, chain, settings: config.memory })
     }
 
     /// Brings the conversation's search index up to date.

@@ -27,9 +27,19 @@ const TOOLS_TAG: &str = "tool_results";
 /// The `recall` tool's result: the passages that match `query`, from before the request that is being answered.
 pub async fn look_up(store: &Store, conversation: ConversationKey, query: &str) -> Result<Option<String>> {
     let (_, messages) = store.memory(conversation).await?;
-    let bounds = SearchBounds::all_before(messages - 1);
-    let recalled = Recalled::find(store, conversation, bounds, query, SearchMode::Explicit).await?;
-    let recalled = recalled.within(2 * MOST_TOKENS, MOST_PASSAGES);
+    passages_before(store, conversation, messages - 1, query, 2 * MOST_TOKENS).await
+}
+
+pub(super) async fn passages_before(
+    store: &Store,
+    conversation: ConversationKey,
+    end: i64,
+    query: &str,
+    tokens: usize,
+) -> Result<Option<String>> {
+    let recalled =
+        Recalled::find(store, conversation, SearchBounds::all_before(end), query, SearchMode::Explicit).await?;
+    let recalled = recalled.within(tokens, MOST_PASSAGES);
     Ok(paragraphs([recalled.message_lines(), recalled.quoted_tool_results(Vec::new())]))
 }
 
@@ -131,12 +141,12 @@ fn date(time: Timestamp) -> Date {
     Offset::UTC.to_datetime(time).date()
 }
 
-fn paragraphs(texts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+pub(super) fn paragraphs(texts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     texts.into_iter().flatten().reduce(|all, text| all + "\n\n" + &text)
 }
 
 /// Escapes the closing tag in any case, so that `text` cannot end the quotation and go on in the user's voice.
-fn quote(heading: &str, tag: &str, text: &str) -> String {
+pub(super) fn quote(heading: &str, tag: &str, text: &str) -> String {
     let mut quoted = format!("{heading}\n<{tag}>\n");
     let mut start = 0;
     for (at, _) in text.to_ascii_lowercase().match_indices(&format!("</{tag}")) {

@@ -5,8 +5,10 @@
 
 mod conversations;
 mod db;
+mod facts;
 mod files;
 mod jobs;
+mod knowledge;
 mod owners;
 mod runs;
 mod search;
@@ -14,8 +16,10 @@ mod search;
 pub use conversations::*;
 use db::{Database, Decoded, Session, Sql, sql};
 pub use db::{Page, Result, StoreError, back_up};
+pub use facts::NewFact;
 pub use files::{FileError, NewFile};
 pub use jobs::ClaimedJob;
+pub use knowledge::*;
 pub use owners::StoredOwner;
 pub use runs::*;
 pub use search::{Corpus, Excerpt, IndexPosition, Passage, SearchIndex};

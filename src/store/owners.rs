@@ -9,7 +9,7 @@ use super::{
 use crate::domain::{ConversationKey, Owner};
 
 /// The tables in which an owner can have rows without having a conversation. Each has an index that starts with `owner`.
-const OWNED_TABLES: [&str; 2] = ["conversations", "files"];
+const OWNED_TABLES: [&str; 3] = ["conversations", "facts", "files"];
 const ERASED_AT_ONCE: usize = 50;
 
 pub struct StoredOwner {
@@ -60,6 +60,7 @@ impl Store {
             .is_empty()
         {}
         self.erase_files_of(owner).await?;
+        self.write::<()>(sql("DELETE FROM facts WHERE owner = $1").bind(owner_key(owner))).await?;
         self.write::<()>(sql("DELETE FROM jobs WHERE owner = $1").bind(owner_key(owner))).await?;
         self.empty_write_ahead_log().await
     }

@@ -3,10 +3,12 @@
 
 mod builtin;
 mod http;
+mod knowledge;
 pub mod mcp;
 mod media;
 mod outbound;
 mod overrides;
+mod personal;
 pub mod python;
 mod registry;
 mod tool;

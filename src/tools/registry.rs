@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{About, BUILT_IN, Output, Tool, ToolContext, ToolError, overrides};
+use super::{About, BUILT_IN, Output, PersonalUse, Tool, ToolContext, ToolError, overrides};
 use crate::{
     config::{ConfigError, ConfigFile, ToolSection, ToolSelection},
     domain::ToolSpec,
@@ -33,7 +33,7 @@ impl Registry {
     pub fn add(&self, tool: impl Tool) -> Result<(), ConfigError> {
         let tool = Registered::new(tool)?;
         self.change(|tools| {
-            if tools.added.iter().any(|other| other.holds(&tool.about.name) && !tool.about.needs_files) {
+            if tools.added.iter().any(|other| other.holds(&tool.about.name) && tool.holds(&tool.about.name)) {
                 return Err(ConfigError(format!("two tools are named {}: rename one", tool.spec.name)));
             }
             tools.added.push(tool);
@@ -41,8 +41,13 @@ impl Registry {
         })
     }
 
+    /// Without those of personal memory, whose names other tools may have too.
     pub fn all(&self) -> Vec<Arc<Registered>> {
-        self.0.read().expect("never poisoned").offered.clone()
+        self.offered(|tool| tool.about.personal.is_none())
+    }
+
+    fn offered(&self, is_wanted: impl Fn(&Registered) -> bool) -> Vec<Arc<Registered>> {
+        self.0.read().expect("never poisoned").offered.iter().filter(|tool| is_wanted(tool)).cloned().collect()
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -50,7 +55,7 @@ impl Registry {
     }
 
     /// The tools of an agent.
-    pub fn select(&self, selection: &ToolSelection) -> Vec<Arc<Registered>> {
+    pub fn select(&self, selection: &ToolSelection, has_personal_memory: bool) -> Vec<Arc<Registered>> {
         let among = |names: &[String], tool: &Registered| names.iter().any(|name| tool.answers_to(name));
         let mut tools = self.all();
         tools.retain(|tool| match selection {
@@ -59,6 +64,13 @@ impl Registry {
                 BUILT_IN.contains(&&*tool.spec.name) || tool.about.needs_files || !among(names, tool)
             }
         });
+        for personal in self.offered(|tool| has_personal_memory && tool.about.personal.is_some()) {
+            match (personal.about.personal, tools.iter().position(|tool| tool.spec.name == personal.spec.name)) {
+                (Some(PersonalUse::Reads), Some(place)) => tools[place] = personal,
+                (Some(PersonalUse::Changes), None) => tools.push(personal),
+                _ => {}
+            }
+        }
         tools
     }
 
@@ -104,14 +116,14 @@ impl Registered {
         Ok(Self { about, spec: Arc::new(spec), validator: Arc::new(validator), tool: Arc::new(tool) })
     }
 
-    /// Whether no other tool can have `name`. `read_file` gives its own up.
+    /// Whether no other tool can have `name`. `read_file` and the tools of personal memory give theirs up.
     pub(super) fn holds(&self, name: &str) -> bool {
-        self.about.name == name && !self.about.needs_files
+        self.about.name == name && !self.about.needs_files && self.about.personal.is_none()
     }
 
-    /// Whether a list of tools that holds `name` means this one: by its own name, or by its MCP server's.
+    /// Whether a list of tools that holds `name` means this one: by its own name, its MCP server's or its group's.
     pub fn answers_to(&self, name: &str) -> bool {
-        self.about.name == name || self.about.source.as_deref() == Some(name)
+        self.about.name == name || [&self.about.source, &self.about.group].iter().any(|it| it.as_deref() == Some(name))
     }
 
     /// Whether a string argument may be evaluated, so that a number in it should be written as an expression.

@@ -8,8 +8,11 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{Artifact, ConversationKey, FileRef, Owner, RunId, ToolSpec, Usage, Wait, fair_share, shorten},
+    domain::{
+        Artifact, ConversationKey, DocumentSource, FileRef, Owner, RunId, ToolSpec, Usage, Wait, fair_share, shorten,
+    },
     llm::Model,
+    store::StoreError,
 };
 
 /// The most output that a model is shown from one call. A longer one is kept whole as a file.
@@ -73,6 +76,19 @@ pub struct About {
     pub timeout: Option<Duration>,
     /// The MCP server that it comes from. An agent that lists this name has all that server's tools.
     pub source: Option<String>,
+    /// Another name by which an agent may list it, such as its collection's.
+    pub group: Option<String>,
+    /// With this, only a run with personal memory has it.
+    pub personal: Option<PersonalUse>,
+}
+
+/// What a tool does with personal memory.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum PersonalUse {
+    /// It takes the place of the agent's tool of the same name.
+    Reads,
+    /// It needs an approval once the prompt holds outside text.
+    Changes,
 }
 
 impl About {
@@ -113,6 +129,8 @@ impl About {
             waits_for: None,
             timeout: None,
             source: None,
+            group: None,
+            personal: None,
         }
     }
 }
@@ -155,6 +173,8 @@ pub struct Output {
     pub number: Option<String>,
     /// URLs that `fetch_url` may then open. Never ones that came from the call's own arguments.
     pub links: Vec<Arc<str>>,
+    /// The documents that `text` quotes.
+    pub sources: Vec<DocumentSource>,
     pub artifacts: Vec<Artifact>,
     /// Further artifacts, which the tool has saved in the store itself.
     pub files: Vec<FileRef>,
@@ -195,4 +215,11 @@ pub enum ToolError {
     /// The request may have arrived, but no clear answer did: a timeout, a lost connection or a 5xx.
     #[error("{0}")]
     OutcomeUnknown(String),
+}
+
+impl From<StoreError> for ToolError {
+    fn from(error: StoreError) -> Self {
+        tracing::warn!(%error, "a tool could not use the database");
+        Self::Failed("The database is not available at the moment.".into())
+    }
 }

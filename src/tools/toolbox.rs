@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::{
     Registry, builtin, http,
+    knowledge::SearchCollection,
     mcp::Servers,
-    outbound,
+    outbound, personal,
     python::{Python, Unavailable},
 };
 use crate::{
-    config::{BUILT_IN, Config, ConfigError, ConfigFile, READ_FILE},
+    config::{BUILT_IN, Config, ConfigError, READ_FILE},
+    knowledge::Knowledge,
     net::HttpClient,
     store::Store,
 };
@@ -23,6 +25,7 @@ pub struct Toolbox {
     /// None if `ERRAND_TOOLS` leaves it out.
     pub python: Option<Result<Python, Unavailable>>,
     pub servers: Servers,
+    pub knowledge: Knowledge,
 }
 
 impl Toolbox {
@@ -39,19 +42,25 @@ impl Toolbox {
         let client = HttpClient::with(&config.network, outbound::compressed);
         builtin::add_all(config, &client, store, python.iter().flatten().next(), &registry)?;
         http::add_all(&config.file, &client, &registry)?;
+        let mut knowledge = Knowledge::default();
+        if let Some(store) = store {
+            knowledge = Knowledge::open(config, store).await?;
+            knowledge.collections.iter().try_for_each(|it| registry.add(SearchCollection(it.clone())))?;
+            personal::add_all(config, store, &registry)?;
+        }
 
         // MCP servers start after this line, so that their tools get their settings as they arrive.
         registry.configure(&config.file);
         let servers = Servers::start(config, &registry).await?;
         let every_server_answered = servers.health().all(|(_, health)| health.is_ok());
-        if let Some(unknown) = unknown_name(&config.file, &registry) {
+        if let Some(unknown) = unknown_name(config, &registry) {
             if every_server_answered {
                 servers.shutdown().await;
                 return Err(unknown);
             }
             tracing::warn!("{unknown}; an MCP server that has not answered yet may have it");
         }
-        Ok(Self { registry, python, servers })
+        Ok(Self { registry, python, servers, knowledge })
     }
 
     /// For a process that will serve many runs: prepares, in the background, what makes first calls quick.
@@ -76,18 +85,19 @@ impl Toolbox {
 }
 
 /// The first place where the file names a tool that is neither present nor a built-in one that is switched off.
-fn unknown_name(file: &ConfigFile, registry: &Registry) -> Option<ConfigError> {
-    let present = registry.all();
+fn unknown_name(config: &Config, registry: &Registry) -> Option<ConfigError> {
+    let (file, present) = (&config.file, registry.all());
     let others = present
         .iter()
         .map(|tool| tool.about.name.as_str())
         .filter(|name| !BUILT_IN.contains(name) && *name != READ_FILE);
-    let known: Vec<&str> = BUILT_IN.iter().copied().chain([READ_FILE]).chain(others).collect();
+    let personal = personal::NAMES.into_iter().filter(|_| config.has_user_memory());
+    let known: Vec<&str> = BUILT_IN.iter().copied().chain([READ_FILE]).chain(personal).chain(others).collect();
     let tables = file.tools.keys().map(|name| (vec!["tools", name], name));
     let lists = file.agents.iter().flat_map(|(agent, section)| {
         section.tools.iter().flatten().map(move |name| (vec!["agents", agent, "tools"], name))
     });
-    let lists = lists.filter(|(_, name)| !file.mcp.contains_key(*name));
+    let lists = lists.filter(|(_, name)| !file.mcp.contains_key(*name) && !file.knowledge.contains_key(*name));
     let (key, name) = tables.chain(lists).find(|(_, name)| !known.contains(&name.as_str()))?;
     Some(file.mistake(&key, format_args!("no tool is named {name:?} (there are {})", known.join(", "))))
 }

@@ -22,7 +22,10 @@ async fn every_curl_example_succeeds() {
         _ => says("An answer."),
     })
     .await;
-    let setup = Setup::new(&model).await.config(&shop.tool("approval = true")).file("sales.csv", "month,sales\n");
+    let setup = Setup::new(&model)
+        .await
+        .config(&(shop.tool("approval = true") + "\n[knowledge.help]"))
+        .file("sales.csv", "month,sales\n");
     let (local, keyed) =
         (setup.start().await, setup.clone().env("ERRAND_API_KEYS", format!("app:{KEY}")).start().await);
     let parked = local.post("/api/agent/call_agent", json!({"user_input": "Refund it"})).await.expect(202);

@@ -17,7 +17,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         model = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["model"]
         chat = {"message": {"role": "assistant", "content": model}, "done": True, "done_reason": "stop"}
-        self.reply(200 if (MODELS / model).exists() else 404, chat)
+        if self.path == "/api/embed" and (MODELS / model).exists():
+            (Path.home() / f"embedded-by-{model}").touch()
+        self.reply(200 if (MODELS / model).exists() else 404, chat | {"embeddings": [[1.0]]})
 
     def reply(self, status, body):
         self.send_response(status)

@@ -81,6 +81,19 @@ class Start(unittest.TestCase):
         script.wait(60)
         self.assertFalse(listens(self.port) or listens(self.ollama_port))
 
+    def test_the_local_model_comes_with_an_embedding_model_unless_that_is_turned_off(self):
+        for setting, model in [("none", None), ("", "all-minilm"), ("ollama/mine", "mine")]:
+            (self.root / ".env").write_text(f"EMBEDDING_MODEL={setting}\n")
+            script, _ = self.start()
+            url = f"http://127.0.0.1:{self.port}/api/memories"
+            subprocess.check_output(["curl", "-fsS", "--noproxy", "*", url, "-d", '{"fact": "Has a cat."}'])
+            embedded, give_up = self.root / f"embedded-by-{model}", time.monotonic() + 60
+            while model and not embedded.exists() and time.monotonic() < give_up:
+                time.sleep(0.05)
+            self.assertEqual([embedded.exists(), (self.root / "models/all-minilm").exists()], [bool(model)] * 2)
+            script.terminate()
+            script.wait(60)
+
     def test_it_uses_the_ollama_that_is_there_and_leaves_it_running(self):
         self.spawn(self.root / "bin/ollama", "pull", "qwen3").wait()
         ollama = self.spawn(self.root / "bin/ollama", "serve")

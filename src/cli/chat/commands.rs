@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use console::style;
 
 use super::{
-    Chat, PROMPT, new_id,
+    Chat, OWNER, PROMPT, new_id,
     view::{fit, one_line, prose},
 };
 use crate::{
@@ -90,7 +90,7 @@ impl Chat<'_> {
     }
 
     fn tools(&self) -> Vec<String> {
-        let tools = self.engine.snapshot().tools_of(&self.agent);
+        let tools = self.engine.snapshot().tools_of(&self.agent, OWNER);
         let Some(width) = tools.iter().map(|tool| tool.spec.name.len()).max() else {
             return vec!["This agent has no tools.".into()];
         };

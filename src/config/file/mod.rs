@@ -1,9 +1,10 @@
-//! `errand.toml`: agents, tools, MCP servers and further providers.
+//! `errand.toml`: agents, tools, collections, MCP servers and further providers.
 
+mod knowledge;
 mod mcp;
 mod providers;
 
-use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive};
+use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive, path::Path};
 
 use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use serde_json::{Map, Value};
@@ -13,6 +14,7 @@ use super::{
     sources::{Source, expected, text},
 };
 use crate::domain::{Mode, Reflection};
+pub use knowledge::KnowledgeSection;
 pub use mcp::*;
 pub use providers::*;
 
@@ -20,6 +22,7 @@ pub use providers::*;
 #[serde(default, deny_unknown_fields)]
 pub struct ConfigFile {
     pub agents: BTreeMap<String, AgentSection>,
+    pub knowledge: BTreeMap<String, KnowledgeSection>,
     pub mcp: BTreeMap<String, McpSection>,
     pub providers: BTreeMap<String, ProviderSection>,
     pub tools: BTreeMap<String, ToolSection>,
@@ -43,6 +46,16 @@ pub struct AgentSection {
     pub timeout_secs: Option<u64>,
     pub require_tool: bool,
     pub callers: Option<Vec<String>>,
+    #[serde(deserialize_with = "in_any_case")]
+    pub memory: Option<MemoryScope>,
+}
+
+/// How far what an agent remembers reaches.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MemoryScope {
+    Conversation,
+    User,
 }
 
 /// With `url`, an HTTP tool. Without, settings for the built-in, library or MCP tool of that name.
@@ -83,7 +96,11 @@ impl ConfigFile {
     /// `path` is what messages call the file.
     pub fn parse(path: &str, text: &str, env: &Env) -> Result<Self> {
         let (file, source) = Source::parse(path, text, env)?;
-        let file = Self { source, ..file };
+        let mut file = Self { source, ..file };
+        for folder in file.knowledge.values_mut().filter_map(|collection| collection.path.as_mut()) {
+            *folder = Path::new(".").join(path).with_file_name("").join(&folder);
+        }
+        file.knowledge.keys().try_for_each(|name| knowledge::check_collection(&file, name))?;
         file.tools.iter().try_for_each(|(name, tool)| file.check_tool(name, tool))?;
         for (name, server) in &file.mcp {
             file.check_range(&["mcp", name, "timeout_secs"], server.timeout_secs, 0.001..=YEAR_SECS as f64)?;

@@ -2,8 +2,9 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
+use super::JwtSettings;
 use crate::{
-    config::{AgentSection, ConfigError, ConfigFile, Env, file::YEAR_SECS},
+    config::{AgentSection, ConfigError, ConfigFile, Env, MemoryScope, file::YEAR_SECS},
     domain::{DEFAULT_AGENT, Mode, Owner, Reflection},
 };
 
@@ -25,9 +26,10 @@ pub struct AgentSettings {
     pub require_tool: bool,
     pub tools: ToolSelection,
     pub callers: Option<Vec<String>>,
+    pub memory: MemoryScope,
 }
 
-/// Names of tools, or of MCP servers for all of theirs.
+/// Names of tools, or of MCP servers and collections for theirs.
 #[derive(Clone)]
 pub enum ToolSelection {
     Listed(Vec<String>),
@@ -36,21 +38,23 @@ pub enum ToolSelection {
 
 impl AgentSettings {
     /// The default agent comes first.
-    pub(in crate::config) fn read(env: &Env, file: &ConfigFile) -> Result<Vec<Self>, ConfigError> {
+    pub(in crate::config) fn read(env: &Env, file: &ConfigFile, jwt: &JwtSettings) -> Result<Vec<Self>, ConfigError> {
         let mode = env.choice("AGENT_MODE")?.unwrap_or(Mode::Plan);
         let reflection = env.choice("AGENT_REFLECTION")?.unwrap_or(Reflection::Auto);
         let max_steps = env.number("AGENT_MAX_STEP", MAX_STEPS)?.unwrap_or(10);
         let max_retry = env.number("AGENT_MAX_RETRY", MAX_RETRY)?.unwrap_or(3);
         let token_budget = env.number("AGENT_TOKEN_BUDGET", TOKEN_BUDGET)?.unwrap_or(200_000);
         let timeout = env.seconds("AGENT_TIMEOUT_SECS")?.unwrap_or(Duration::from_secs(600));
-        let listed: Vec<_> = file.agents.values().flat_map(|agent| agent.tools.iter().flatten().cloned()).collect();
+        let listed = file.agents.values().flat_map(|agent| agent.tools.iter().flatten());
+        // With JWTs anybody who can sign in reaches the default agent, so it gets no collection unasked.
+        let withheld: Vec<_> = listed.chain(file.knowledge.keys().filter(|_| jwt.is_on())).cloned().collect();
 
         file.agents.iter().try_for_each(|(name, section)| check(file, name, section))?;
         let mut sections = file.agents.clone();
         let default = sections.remove_entry(DEFAULT_AGENT).unwrap_or_else(|| (DEFAULT_AGENT.into(), <_>::default()));
         let agent = |(name, section): (String, AgentSection)| Self {
             tools: match section.tools {
-                None if name == DEFAULT_AGENT => ToolSelection::BuiltInAndAllBut(listed.clone()),
+                None if name == DEFAULT_AGENT => ToolSelection::BuiltInAndAllBut(withheld.clone()),
                 tools => ToolSelection::Listed(tools.unwrap_or_default()),
             },
             name,
@@ -64,8 +68,14 @@ impl AgentSettings {
             timeout: section.timeout_secs.map_or(timeout, Duration::from_secs),
             require_tool: section.require_tool,
             callers: section.callers,
+            memory: section.memory.unwrap_or(MemoryScope::Conversation),
         };
         Ok([default].into_iter().chain(sections).map(agent).collect())
+    }
+
+    /// Whether its runs have this owner's personal memory.
+    pub fn remembers(&self, owner: &Owner) -> bool {
+        self.memory == MemoryScope::User && owner.is_one_person()
     }
 
     /// The local owner is whoever runs the process, and may use every agent.

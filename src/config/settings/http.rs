@@ -79,6 +79,10 @@ impl HttpSettings {
 }
 
 impl JwtSettings {
+    pub fn is_on(&self) -> bool {
+        self.secret.is_some() || self.jwks_url.is_some()
+    }
+
     fn read(env: &Env) -> Result<Self, ConfigError> {
         let (secret, jwks_url) = (env.get("ERRAND_JWT_SECRET"), env.parse::<Url>("ERRAND_JWKS_URL")?);
         if secret.is_some_and(|secret| secret.len() < MIN_JWT_SECRET_BYTES) {

@@ -14,7 +14,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 pub use self::{event::*, plan::*, request::*, tool_call::*, update::*};
-use super::{DEFAULT_AGENT, ProviderFailure, RunId, StepId, Usage};
+use super::{DEFAULT_AGENT, DocumentSource, ProviderFailure, RunId, StepId, Usage};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Run {
@@ -38,6 +38,10 @@ pub struct Run {
     pub model: Option<Arc<str>>,
     pub plans: Vec<Plan>,
     pub tool_calls: Vec<ToolCall>,
+    /// The documents that its searches of collections gave it.
+    #[serde(default)]
+    #[schema(required)]
+    pub sources: Vec<DocumentSource>,
     pub usage: Usage,
     pub error: Option<RunError>,
     #[schema(value_type = String, format = DateTime)]
@@ -184,6 +188,11 @@ impl Run {
             Event::CallResolved { call_id, .. } => self.call_mut(call_id)?.status = CallStatus::Pending,
             Event::ToolFinished { call_id, result } => {
                 self.usage += result.usage;
+                for source in &result.sources {
+                    if !self.sources.contains(source) {
+                        self.sources.push(source.clone());
+                    }
+                }
                 let call = self.call_mut(call_id)?;
                 (call.status, call.output) = (result.status, Some(result.output.text().clone()));
                 call.artifacts = result.output.files().map(ArtifactRef::from).collect();

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::domain::{Content, FileRef, Owner, RunId, Usage, is_default};
+use crate::domain::{Content, DocumentSource, FileRef, Owner, RunId, Usage, is_default};
 
 pub type Arguments = Arc<Map<String, Value>>;
 
@@ -78,6 +78,8 @@ pub struct CallResult {
     /// Pictures of the conversation that the run's later prompts show.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pictures: Vec<FileRef>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<DocumentSource>,
     /// Of the model calls that the tool made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
@@ -91,6 +93,7 @@ impl CallResult {
             number: None,
             links: Vec::new(),
             pictures: Vec::new(),
+            sources: Vec::new(),
             usage: Usage::default(),
         }
     }

@@ -44,7 +44,7 @@ impl Snapshot {
             return refuse("agent", format!("must be one of: {}", names.join(", ")));
         };
         if let Some(names) = &request.tools {
-            let tools = self.tools_of(agent);
+            let tools = self.tools_of(agent, owner);
             if let Some(name) = names.iter().find(|name| !tools.iter().any(|tool| tool.answers_to(name))) {
                 let (name, has) = (headline(name, 80), tools.iter().map(|tool| &*tool.spec.name).collect::<Vec<_>>());
                 return refuse("tools", format!("names {name}, but the agent has only: {}", has.join(", ")));

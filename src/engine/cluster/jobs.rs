@@ -106,6 +106,9 @@ async fn perform(worker: &Worker, job: &Job, failures: usize) -> anyhow::Result<
     match *job {
         Job::Summarize(conversation) => snapshot.memory.summarize(conversation, failures).await?,
         Job::Index(conversation) => snapshot.memory.index(conversation).await?,
+        Job::ReadDocuments(collection) => snapshot.toolbox.knowledge.read(&worker.store, collection).await?,
+        Job::EmbedDocuments(collection) => snapshot.toolbox.knowledge.embed(collection).await?,
+        Job::EmbedFacts(ref owner) => snapshot.memory.facts.embed(owner).await?,
     }
     Ok(())
 }

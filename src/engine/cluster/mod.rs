@@ -3,6 +3,7 @@
 
 mod claims;
 mod follower;
+mod indexing;
 mod jobs;
 mod lease;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub(super) use claims::{audit_claims, claim_runs, wake_drivers};
 pub(super) use follower::{follow_runs, publish_drafts, refresh};
+pub(super) use indexing::keep_indexed;
 pub(super) use jobs::JobRunner;
 pub(super) use lease::Lease;
 

@@ -51,7 +51,7 @@ fn failed(error: ToolError, tool: &Registered) -> CallResult {
 
 /// What does not fit in the text is kept as files, which the text then names.
 async fn succeeded(output: Output, tool: &Registered, store: &Store, owner: &Owner) -> CallResult {
-    let Output { text, whole, number, links, artifacts, mut files, pictures, usage } = output;
+    let Output { text, whole, number, links, sources, artifacts, mut files, pictures, usage } = output;
     let mut notes = Vec::new();
     for Artifact { media_type, bytes } in &artifacts {
         match save(store, owner, NewFile::artifact("", media_type), bytes).await {
@@ -78,7 +78,7 @@ async fn succeeded(output: Output, tool: &Registered, store: &Store, owner: &Own
     }
     let shown = (notes.is_empty() || !text.trim().is_empty()).then(|| capped(&text));
     let text = shown.into_iter().chain(notes).collect::<Vec<_>>().join("\n");
-    CallResult { status: CallStatus::Ok, output: Content::new(text, files), number, links, pictures, usage }
+    CallResult { status: CallStatus::Ok, output: Content::new(text, files), number, links, sources, pictures, usage }
 }
 
 /// Only an outage is waited out. A limit would be met again.

@@ -187,8 +187,22 @@ impl<'a> Driver<'a> {
         self.journal.commit(self.worker, self.run, Some(release)).await
     }
 
+    /// Notes an answer that is free of outside text, before the client has it and can send it back as history.
+    async fn trust(&self, outcome: &Outcome) -> Result<(), Abort> {
+        let (context, state, claim) = (&self.context, &self.journal.state, &self.run.claim);
+        if let Some(answer) =
+            outcome.answer().filter(|_| context.request.history.is_some() && context.is_trusted(&state.calls))
+        {
+            let streamed = state.words_before_calls() + answer;
+            let texts = [&**answer, &streamed];
+            persistently(|| self.worker.store.trust_answers(&claim.owner, claim.conversation, &texts)).await?;
+        }
+        Ok(())
+    }
+
     /// One commit ends the run, adds its answer to the conversation, and causes whatever follows from it.
     async fn finish(mut self, outcome: Outcome) -> Result<(), Abort> {
+        self.trust(&outcome).await?;
         let (claim, RunContext { request, past, .. }) = (&self.run.claim, &*self.context);
         let Journal { state, effects, .. } = &mut self.journal;
 
@@ -199,12 +213,16 @@ impl<'a> Driver<'a> {
         if past.is_index_behind {
             effects.jobs.push(Job::Index(claim.conversation));
         }
+        if past.personal.is_some_and(|personal| personal.lacks_vectors) {
+            effects.jobs.push(Job::EmbedFacts(claim.owner.clone()));
+        }
         if let Some(ParentCall { run_id, call_id }) = request.parent.clone() {
             let resolution = Resolution::Result(child_result(&outcome, state.usage).into());
             let by = Some(Actor::ChildRun(claim.run));
             effects.commands.push((run_id, Command::Resolve { call_id, resolution, by }));
         }
-        let calls = state.calls.iter().filter_map(|call| Some((&*call.tool, &call.arguments, call.result()?)));
+        let calls = state.calls.iter().filter(|call| self.context.has_finding(call));
+        let calls = calls.filter_map(|call| Some((&*call.tool, &call.arguments, call.result()?)));
         let release = Release::Finish {
             status: outcome.status(),
             answer: outcome.answer().cloned().map(Content::from),

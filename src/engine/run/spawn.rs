@@ -102,11 +102,11 @@ async fn load_context(
         )),
         Some(_) => None,
     };
+    let agent = agent.unwrap_or(&snapshot.agents[0]).clone();
     let past = match obstacle {
         Some(_) => Default::default(),
-        None => persistently(|| snapshot.memory.context(claim, request)).await?,
+        None => persistently(|| snapshot.memory.context(claim, request, &agent)).await?,
     };
-    let agent = agent.unwrap_or(&snapshot.agents[0]).clone();
     let registry = &snapshot.toolbox.registry;
     Ok((RunContext::new(&claim.owner, agent, request.clone(), registry, past, Timestamp::now()), obstacle))
 }

@@ -24,6 +24,8 @@ pub struct Worker {
     pub run_ready: Notify,
     /// The same for the loop that claims jobs.
     pub job_due: Notify,
+    /// Wakes the loop that keeps collections in step with the settings.
+    pub reconfigured: Notify,
     snapshot: RwLock<Arc<Snapshot>>,
 }
 
@@ -37,6 +39,7 @@ impl Worker {
             tasks: TaskTracker::new(),
             run_ready: Notify::new(),
             job_due: Notify::new(),
+            reconfigured: Notify::new(),
             snapshot: RwLock::new(snapshot.into()),
         }
     }
@@ -47,6 +50,7 @@ impl Worker {
 
     pub fn replace_snapshot(&self, snapshot: Snapshot) {
         *self.snapshot.write().expect("never poisoned") = snapshot.into();
+        self.reconfigured.notify_one();
     }
 
     pub fn is_draining(&self) -> bool {

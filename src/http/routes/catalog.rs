@@ -39,7 +39,7 @@ struct ToolBody {
 async fn list_tools(State(state): State<SharedState>, owner: Owner, paging: Paging) -> JsonResult<List<ToolBody>> {
     let snapshot = state.engine.snapshot();
     let mut seen = HashSet::new();
-    let tools = snapshot.agents_of(&owner).flat_map(|agent| snapshot.tools_of(agent));
+    let tools = snapshot.agents_of(&owner).flat_map(|agent| snapshot.tools_of(agent, &owner));
     let tools = tools.filter(|tool| seen.insert(tool.spec.name.clone())).map(|tool| ToolBody {
         name: tool.about.name.clone(),
         description: tool.spec.description.clone(),
@@ -70,7 +70,7 @@ async fn list_agents(State(state): State<SharedState>, owner: Owner, paging: Pag
     let agents = snapshot.agents_of(&owner).map(|agent| AgentBody {
         name: agent.name.clone(),
         description: agent.description.clone(),
-        tools: snapshot.tools_of(agent).iter().map(|tool| tool.spec.name.clone()).collect(),
+        tools: snapshot.tools_of(agent, &owner).iter().map(|tool| tool.spec.name.clone()).collect(),
         mode: agent.mode,
         reflection: agent.reflection,
         max_steps: agent.max_steps,

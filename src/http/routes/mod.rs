@@ -7,6 +7,8 @@ mod conversations;
 mod fields;
 mod files;
 mod health;
+mod knowledge;
+mod memories;
 pub(super) mod metrics;
 mod openapi;
 mod runs;
@@ -23,6 +25,8 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
         .merge(runs::routes())
         .merge(conversations::routes())
         .merge(files::routes())
+        .merge(knowledge::routes())
+        .merge(memories::routes())
         .merge(catalog::routes())
         .merge(admin::routes())
         .merge(console::routes())

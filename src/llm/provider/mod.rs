@@ -3,6 +3,7 @@
 mod advice;
 mod call;
 mod checkup;
+mod embedding;
 mod exchange;
 mod guided;
 mod health;
@@ -19,6 +20,7 @@ use std::{
 pub use advice::advice;
 pub use call::ModelCall;
 pub use checkup::Checkup;
+pub use embedding::Embedder;
 use exchange::Exchange;
 use guided::Guide;
 use health::HealthTracker;

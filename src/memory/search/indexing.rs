@@ -97,7 +97,7 @@ fn passages<'a>(
 }
 
 /// `text` in slices of at most `bytes`, which end with a sentence where they can, or else with a word.
-pub(super) fn slices(mut text: &str, bytes: usize) -> impl Iterator<Item = &str> {
+pub fn slices(mut text: &str, bytes: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let most = &text[..text.floor_char_boundary(bytes)];
         let after_last = |marks: &[&str]| {

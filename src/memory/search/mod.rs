@@ -1,17 +1,20 @@
 //! Full-text search of one conversation's messages and tool results. They are indexed when they are first needed, so
-//! a short conversation costs nothing.
+//! a short conversation costs nothing. Facts and documents are searched with the same terms and weights.
 
 mod folding;
 mod indexing;
 mod query;
 mod ranking;
-mod terms;
+mod scoring;
+pub mod terms;
 
 use std::collections::HashSet;
 
-pub use indexing::index;
+pub use indexing::{index, slices};
 pub use query::ToolExcerpt;
 pub(super) use query::{ConversationSearch, SearchBounds, SearchMode};
+pub use ranking::{Ranking, rarity};
+pub use scoring::{Relevance, scores};
 
 use crate::{
     domain::ConversationKey,

@@ -99,9 +99,25 @@ impl<'a> ConversationSearch<'a> {
         Ok(scored)
     }
 
+    /// For each term, the passages of messages and of tool results that hold it; and how many passages there are.
+    pub async fn matches_in_any_corpus(&self) -> Result<(Vec<Vec<i64>>, i64)> {
+        let (mut all, mut passages) = (vec![Vec::new(); self.terms.len()], 0);
+        for corpus in [Corpus::Messages, Corpus::ToolResults].into_iter().filter(|it| self.index.searchable(*it) > 0) {
+            for (all, found) in all.iter_mut().zip(self.matches(corpus).await?) {
+                all.extend(found.into_iter().map(|number| passages + number));
+            }
+            passages += self.index.searchable(corpus);
+        }
+        Ok((all, passages))
+    }
+
+    async fn matches(&self, corpus: Corpus) -> Result<Vec<Vec<i64>>> {
+        self.store.matches(&self.index, corpus, &self.terms.chunks(1).collect::<Vec<_>>(), self.depth).await
+    }
+
     async fn ranking(&self, corpus: Corpus) -> Result<Ranking> {
         let Self { store, index, terms, depth, .. } = self;
-        let matches = store.matches(index, corpus, &terms.chunks(1).collect::<Vec<_>>(), *depth).await?;
+        let matches = self.matches(corpus).await?;
         let mut ranking = Ranking::new(&matches, *depth, index.searchable(corpus));
         // Terms that are each too frequent to be read back to the start may still be rare together.
         let frequent: Vec<_> = (0..terms.len()).filter(|&term| matches[term].len() == *depth).collect();

@@ -1,5 +1,5 @@
 //! Scores passages by the query's terms in and around them. Rare terms weigh most, as in BM25, and rarity is measured
-//! within the conversation alone.
+//! within what is searched.
 
 use std::collections::HashMap;
 
@@ -31,7 +31,12 @@ impl PassageWeight {
     }
 }
 
-pub(super) struct Ranking {
+/// The weight of a term that `holding` passages hold, `among` so many.
+pub fn rarity(holding: usize, among: i64) -> f64 {
+    ((among as f64 + 1.0) / (holding as f64 + 0.5)).ln()
+}
+
+pub struct Ranking {
     passages: i64,
     weights: Vec<f64>,
     /// For each passage, a bit for each term that it holds.
@@ -43,9 +48,13 @@ impl Ranking {
     pub fn new(matches: &[Vec<i64>], depth: usize, passages: i64) -> Self {
         let weight = |found: &Vec<i64>| {
             let among = if found.len() < depth { passages } else { passages - found[0] };
-            ((among as f64 + 1.0) / (found.len() as f64 + 0.5)).ln()
+            rarity(found.len(), among)
         };
-        let mut ranking = Self { passages, weights: matches.iter().map(weight).collect(), held: HashMap::new() };
+        Self::with_weights(matches, matches.iter().map(weight).collect(), passages)
+    }
+
+    pub fn with_weights(matches: &[Vec<i64>], weights: Vec<f64>, passages: i64) -> Self {
+        let mut ranking = Self { passages, weights, held: HashMap::new() };
         matches.iter().enumerate().for_each(|(term, found)| ranking.add(term, found));
         ranking
     }
@@ -54,8 +63,15 @@ impl Ranking {
         found.iter().for_each(|&number| *self.held.entry(number).or_default() |= 1 << term);
     }
 
+    /// The passages that hold a term, each with the weight of its own terms, the best first.
+    pub fn hits(&self) -> Vec<(i64, f64)> {
+        let mut hits: Vec<_> = self.held.iter().map(|(number, terms)| (*number, self.weigh(*terms))).collect();
+        hits.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        hits
+    }
+
     /// The hits and their neighbours, the best first; among equals, the newest.
-    pub fn candidates(&self) -> Vec<PassageWeight> {
+    pub(super) fn candidates(&self) -> Vec<PassageWeight> {
         // A keyword search wants the passage that has the word. A question is often answered a few passages away.
         let (before, after) = if self.weights.len() < QUESTION_TERMS { (1, 1) } else { (2, 3) };
         let mut numbers: Vec<_> = self.held.keys().flat_map(|number| number - before..=number + after).collect();

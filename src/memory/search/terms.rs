@@ -27,20 +27,31 @@ static IRREGULAR: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
 
 /// Every term of `text`, once.
 pub(super) fn of_passage(text: &str) -> Vec<String> {
-    let (mut terms, spellings) = (Vec::new(), spellings(&format!("{text} {}", camel_case_parts(text))));
-    for (script, word) in spellings.iter().flat_map(|text| words(text)).collect::<HashSet<_>>() {
-        match script {
-            Script::Spaced => terms.push(stem(word)),
-            Script::Unspaced => terms.extend(pairs(word).chain(word.chars().map(String::from))),
+    counted(text).into_keys().collect()
+}
+
+/// Every term of `text`, with how often it occurs.
+pub fn counted(text: &str) -> HashMap<String, usize> {
+    let spellings = spellings(&format!("{text} {}", camel_case_parts(text)));
+    let mut terms = HashMap::new();
+    for spelling in &spellings {
+        // A word is stemmed once, however often it occurs.
+        let (mut occurrences, mut counts) = (HashMap::new(), HashMap::new());
+        words(spelling).for_each(|word| *occurrences.entry(word).or_insert(0) += 1);
+        for ((script, word), count) in occurrences {
+            let mut add = |term| *counts.entry(term).or_insert(0) += count;
+            match script {
+                Script::Spaced => add(stem(word)),
+                Script::Unspaced => pairs(word).chain(word.chars().map(String::from)).for_each(add),
+            }
         }
+        terms.extend(counts);
     }
-    terms.sort_unstable();
-    terms.dedup();
     terms
 }
 
 /// The terms to look for. Words as common as "what" count only if `or_common` and there are no others.
-pub(super) fn of_query(text: &str, or_common: bool) -> Vec<String> {
+pub fn of_query(text: &str, or_common: bool) -> Vec<String> {
     let (start, rest) = text.split_at(text.floor_char_boundary(QUERY_END_BYTES));
     let end = &rest[rest.ceil_char_boundary(rest.len().saturating_sub(QUERY_END_BYTES))..];
     let spellings = spellings(&[start, end].concat());

@@ -1,10 +1,6 @@
 //! How far a conversation is indexed, and adding passages to its index.
 
-use std::fmt::Write;
-
-use sha2::{Digest, Sha256};
-
-use super::{Corpus, NUMBER_BITS, Passage};
+use super::{Corpus, NUMBER_BITS, Passage, tokens};
 use crate::{
     domain::ConversationKey,
     store::{
@@ -44,14 +40,7 @@ impl SearchIndex {
 
     /// Each conversation and corpus has tokens of its own, so a search never reads another's entries.
     pub(super) fn tokens(&self, corpus: Corpus, terms: &[String], separator: &str) -> String {
-        let (mut tokens, letter) = (String::new(), ['x', 'y'][corpus as usize]);
-        for term in terms {
-            let hash = Sha256::new().chain_update(&self.salt).chain_update(term).finalize();
-            let hash = hash[..5].iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            let separator = if tokens.is_empty() { "" } else { separator };
-            write!(tokens, "{separator}{:x}{letter}{hash:x}", self.conversation).ok();
-        }
-        tokens
+        tokens(&format!("{:x}{}", self.conversation, ['x', 'y'][corpus as usize]), &self.salt, terms, separator)
     }
 }
 

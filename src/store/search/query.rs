@@ -7,7 +7,7 @@ use crate::{
     domain::{ConversationKey, Role},
     store::{
         Store,
-        db::{Result, each, row, timestamp},
+        db::{Param, Result, Session, each, row, timestamp},
     },
 };
 
@@ -40,21 +40,10 @@ impl Store {
             "SELECT number - q.base AS found FROM passages
              WHERE terms @@ CAST(q.query AS tsquery) AND number - q.base < q.searchable ORDER BY found DESC",
         );
-        // One row for each query: handing over a row costs more than finding it.
-        let select = format!(
-            "WITH q (place, query, base, searchable) AS ({{rows}})
-             SELECT place, (SELECT string_agg(CAST(found AS TEXT), ' ') FROM ({newest} LIMIT {depth}) AS newest) FROM q"
-        );
         let (base, searchable) = (base + corpus.offset(), index.searchable(corpus));
         let rows =
             queries.iter().enumerate().map(|(at, terms)| row![at, index.tokens(corpus, terms, and), base, searchable]);
-        let mut matches = vec![Vec::new(); queries.len()];
-        for (place, numbers) in each(&select, rows).all::<(i64, Option<String>)>(db).await? {
-            let found = &mut matches[place as usize];
-            found.extend(numbers.unwrap_or_default().split(' ').filter_map(|number| number.parse::<i64>().ok()));
-            found.sort_unstable();
-        }
-        Ok(matches)
+        look_up(db, "query, base, searchable", &format!("{newest} LIMIT {depth}"), rows.collect()).await
     }
 
     /// The passages with these numbers, each with its number.
@@ -89,4 +78,31 @@ impl Store {
         };
         Ok(each(select, rows).all(&mut self.read().await?).await?.into_iter().map(excerpt).collect())
     }
+}
+
+/// Runs `select` for each of `queries`, and gives the numbers that it has `found`, in order. A query is its place in the
+/// list, then its values for the `columns` of `q`.
+pub(super) async fn look_up<const N: usize>(
+    db: &mut Session,
+    columns: &str,
+    select: &str,
+    queries: Vec<[Param<'_>; N]>,
+) -> Result<Vec<Vec<i64>>> {
+    // One row for each query: handing over a row costs more than finding it.
+    let select = format!(
+        "WITH q (place, {columns}) AS ({{rows}})
+         SELECT place, (SELECT string_agg(CAST(found AS TEXT), ' ') FROM ({select}) AS matches) FROM q"
+    );
+    let mut matches = vec![Vec::new(); queries.len()];
+    for (place, found) in each(&select, queries).all::<(i64, _)>(db).await? {
+        matches[place as usize] = numbers(found);
+    }
+    Ok(matches)
+}
+
+/// The numbers that `string_agg` has joined with spaces, in order.
+pub(in crate::store) fn numbers(joined: Option<String>) -> Vec<i64> {
+    let mut numbers: Vec<_> = joined.unwrap_or_default().split(' ').filter_map(|it| it.parse().ok()).collect();
+    numbers.sort_unstable();
+    numbers
 }

@@ -13,6 +13,7 @@ mod translate;
 mod weather;
 mod wolfram;
 
+pub(super) use self::recall::Recall;
 pub use self::{calculator::Calculator, clock::Clock};
 use super::{Registry, Tool, ToolError, python::Python};
 use crate::{
@@ -32,7 +33,7 @@ pub(super) fn add_all(
     let settings = &config.tools;
     add(config, registry, Some(Calculator))?;
     add(config, registry, Some(Clock))?;
-    add(config, registry, store.cloned().map(recall::Recall))?;
+    add(config, registry, store.cloned().map(|store| Recall { store, is_personal: false }))?;
     add(config, registry, python.cloned())?;
     add(config, registry, Some(search::WebSearch(search::SearchEngine::configured(settings, client))))?;
     add(config, registry, Some(fetch::FetchUrl(fetch::AddressGuard::new(config, client))))?;

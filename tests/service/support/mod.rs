@@ -3,6 +3,7 @@
 pub mod callers;
 pub mod client;
 pub mod database;
+pub mod embeddings;
 pub mod errand;
 pub mod files;
 pub mod memory;

@@ -32,7 +32,8 @@ pub struct ProviderEntry {
 }
 
 impl ProviderEntry {
-    pub(super) fn read(env: &Env, file: &ConfigFile, name: &str) -> Result<Self, ConfigError> {
+    /// `model` takes the place of the provider's own.
+    pub(super) fn read(env: &Env, file: &ConfigFile, name: &str, model: Option<&str>) -> Result<Self, ConfigError> {
         let var = |suffix| variable(name, suffix);
         let in_file = |key: &str, problem: &str| file.mistake(&["providers", name, key], problem);
         let mut section = file.providers.get(name).cloned().unwrap_or_default();
@@ -46,7 +47,7 @@ impl ProviderEntry {
         let vendor = built_in.or(Vendor::named(COMPATIBLE.name)).unwrap_or(&COMPATIBLE);
 
         section.model = env.get(&var("MODEL")).map(str::to_owned).or(section.model);
-        let model = section.model.as_deref().or(built_in.map(|vendor| vendor.model));
+        let model = model.or(section.model.as_deref()).or(built_in.map(|vendor| vendor.model));
         let model = model.ok_or_else(|| in_file("model", "missing"))?.into();
         let base_url = match env.get(&var("API_BASE_URL")) {
             Some(text) => base_url(text, vendor).map_err(|why| ConfigError::setting(&var("API_BASE_URL"), why))?,

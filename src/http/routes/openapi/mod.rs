@@ -47,7 +47,7 @@ pub fn document() -> OpenApi {
             // One handler serves both methods, and a GET has no body.
             (get.operation_id, get.request_body) = (Some(format!("{post}_by_query")), None);
         }
-        [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten().for_each(complete);
+        [&mut item.get, &mut item.post, &mut item.put, &mut item.delete].into_iter().flatten().for_each(complete);
     }
     document
 }
