@@ -95,7 +95,8 @@ class Start(unittest.TestCase):
             script.wait(60)
 
     def test_it_uses_the_ollama_that_is_there_and_leaves_it_running(self):
-        self.spawn(self.root / "bin/ollama", "pull", "qwen3").wait()
+        for model in ["qwen3", "all-minilm"]:
+            self.spawn(self.root / "bin/ollama", "pull", model).wait()
         ollama = self.spawn(self.root / "bin/ollama", "serve")
         while ollama.poll() is None and not listens(self.ollama_port):
             time.sleep(0.05)
