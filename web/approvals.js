@@ -46,7 +46,11 @@ export class Approvals {
   }
 
   get isWaiting() {
-    return [...this.#open.values()].some((card) => !card.isDecided);
+    return [...this.#open.values()].some((card) => !card.isDecided && !card.needsAdmin);
+  }
+
+  get isWaitingForAdmin() {
+    return [...this.#open.values()].some((card) => !card.isDecided && card.needsAdmin);
   }
 
   /** @param {ToolCall} call */
@@ -100,6 +104,7 @@ export class Approvals {
 
 class Card {
   isDecided = false;
+  needsAdmin;
   #title;
   #controls;
   #tool;
@@ -124,7 +129,9 @@ class Card {
       }
     };
     this.#tool = call.tool;
+    this.needsAdmin = call.approver === "admin";
     this.#title = el("span", {}, "Run ", el("code", {}, call.tool), call.may_have_happened ? " again?" : "?");
+    if (this.needsAdmin) this.#title.append(" An admin decides.");
     this.#controls = el(
       "fieldset",
       {},
@@ -138,7 +145,7 @@ class Card {
       el("h2", {}, icon("shield"), this.#title),
       call.may_have_happened && notice("warn", IN_DOUBT),
       argumentList(call),
-      this.#controls,
+      !this.needsAdmin && this.#controls,
       trouble,
     );
   }

@@ -140,6 +140,7 @@ export class Turn {
     if (this.isOver) return ["", ""];
     if (!this.#isConnected) return ["spinner", "Connection lost. The run goes on; reconnecting…"];
     if (this.#approvals.isWaiting) return ["shield", "Waiting for your approval"];
+    if (this.#approvals.isWaitingForAdmin) return ["shield", "Waiting for an admin's approval"];
     if (this.run.status === "queued") return ["spinner", "Waiting for an earlier run…"];
     return ["spinner", this.#answer.text ? "Writing…" : "Working…"];
   }

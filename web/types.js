@@ -51,6 +51,7 @@
  * @property {string | null} output
  * @property {Artifact[]} artifacts
  * @property {boolean} may_have_happened an earlier call like it has an unknown outcome
+ * @property {"owner" | "admin"} [approver] who has to decide it
  */
 
 /** @typedef {{artifact_id: string, name: string, media_type: string, url: string}} Artifact */

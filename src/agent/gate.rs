@@ -63,7 +63,7 @@ impl<'a> Walk<'a> {
             (true, _) if self.context.request.unattended => {
                 end(call, denial(Some("it needs an approval, which cannot be asked for here")))
             }
-            (true, _) => suspend(Wait::Approval { may_have_happened }),
+            (true, _) => suspend(Wait::Approval { may_have_happened, approver: tool.about.approver }),
             (false, Some(wait)) => suspend(wait),
             (false, None) => Break(Event::ToolStarted { call_id: call.id.clone() }),
         }

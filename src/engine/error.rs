@@ -15,6 +15,8 @@ pub enum EngineError {
     UnknownCall,
     #[error("The call is not waiting for a decision: it has had one, or needs none.")]
     AlreadyDecided,
+    #[error("Only an admin decides this call, under /api/admin. You can wait, or cancel the run.")]
+    AdminRequired,
     #[error("This Idempotency-Key came with other fields before. Use a new key for a new request.")]
     KeyReused,
     #[error(transparent)]

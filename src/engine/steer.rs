@@ -10,7 +10,10 @@ use super::{
     run::capped,
 };
 use crate::{
-    domain::{Actor, CallResult, CallStatus, Content, Decision, Event, Owner, Resolution, Run, RunId, Wait},
+    domain::{
+        Actor, Approver, CallResult, CallStatus, Content, Decision, Event, Owner, Resolution, Run, RunId, ToolCall,
+        Wait,
+    },
     store::Command,
 };
 
@@ -25,6 +28,15 @@ impl Engine {
     /// Approves or denies a call of one's own run. Only the first decision counts.
     pub async fn decide(&self, owner: &Owner, run: RunId, call_id: &str, decision: Decision) -> Result<Run> {
         let feed = self.suspended_call(owner, run, call_id, is_approval).await?;
+        // The settings may have become stricter while the call waited.
+        let tools = self.snapshot().toolbox.registry.all();
+        let needs_admin = |call: &ToolCall| {
+            let today = tools.iter().find(|tool| tool.spec.name == call.tool).map(|tool| tool.about.approver);
+            call.approver.max(today) == Some(Approver::Admin)
+        };
+        if feed.record().run.call(call_id).is_some_and(needs_admin) {
+            return Err(EngineError::AdminRequired);
+        }
         self.resolve(owner, owner, &feed, call_id, Resolution::Decision(decision), is_approval).await
     }
 

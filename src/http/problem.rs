@@ -100,6 +100,7 @@ impl From<EngineError> for Problem {
             EngineError::UnknownRun => Self::not_found("run_not_found", error),
             EngineError::UnknownCall => Self::not_found("call_not_found", error),
             EngineError::AlreadyDecided => Self::new(StatusCode::CONFLICT, "already_decided", error),
+            EngineError::AdminRequired => Self::new(StatusCode::FORBIDDEN, "admin_required", error),
             EngineError::KeyReused => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused", error),
             EngineError::BadCursor(cause) => cause.into(),
             EngineError::QueueFull => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", error),

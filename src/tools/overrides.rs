@@ -8,21 +8,23 @@ use crate::config::ToolSection;
 /// What `read_file` is called when a configured tool has its name, as that of a file system's MCP server does.
 const READ_FILE_ALIAS: &str = "read_attached_file";
 
-/// An `approval = true` that matches no tool may be a misspelling, which start-up cannot tell while an MCP server
+/// An `approval` that matches no tool may be a misspelling, which start-up cannot tell while an MCP server
 /// is down. Until it matches, it holds for each tool that it may have meant: any MCP tool, or one of a like name.
 pub fn apply(sections: &BTreeMap<String, ToolSection>, tools: &[Registered]) -> Vec<Arc<Registered>> {
     let is_known = |name: &str| BUILT_IN.contains(&name) || tools.iter().any(|tool| tool.about.name == name);
-    let strays = sections.iter().filter(|(name, set)| set.approval == Some(true) && !is_known(name));
-    let strays: Vec<String> = strays.map(|(name, _)| name.to_lowercase()).collect();
+    let strays = sections.iter().filter(|(name, _)| !is_known(name));
+    let strays: Vec<_> = strays.filter_map(|(name, set)| Some((name.to_lowercase(), set.approval?.0?))).collect();
     let adjust = |mut tool: Registered| {
         let about = &mut tool.about;
         if about.needs_files && tools.iter().any(|other| other.holds(&about.name)) {
             about.name = READ_FILE_ALIAS.into();
         }
         let is_like = |stray: &str| strsim::osa_distance(stray, &about.name.to_lowercase()) <= 2;
-        about.approval |= strays.iter().any(|stray| about.source.is_some() || is_like(stray));
+        let meant = strays.iter().filter(|(stray, _)| about.source.is_some() || is_like(stray));
+        let inherited = meant.map(|(_, approver)| *approver).chain(about.approval.then_some(about.approver)).max();
+        let approver = sections.get(&about.name).and_then(|section| section.approval).map_or(inherited, |own| own.0);
+        (about.approval, about.approver) = (approver.is_some(), approver.unwrap_or_default());
         if let Some(section) = sections.get(&about.name) {
-            about.approval = section.approval.unwrap_or(about.approval);
             about.read_only = section.read_only.unwrap_or(about.read_only);
             about.idempotent = section.idempotent.or(section.read_only).unwrap_or(about.idempotent);
             about.timeout = section.timeout_secs.map(Duration::from_secs_f64).or(about.timeout);

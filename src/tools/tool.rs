@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{
+    domain::{Approver, 
         Artifact, ConversationKey, DocumentSource, FileRef, Owner, RunId, ToolSpec, Usage, Wait, fair_share, shorten,
     },
     llm::Model,
@@ -60,8 +60,9 @@ pub struct About {
     pub read_only: bool,
     /// Whether running a call twice is as good as running it once. Only such calls are ever repeated.
     pub idempotent: bool,
-    /// Whether the run's owner confirms each call.
+    /// Whether each call has to be confirmed, and by whom.
     pub approval: bool,
+    pub approver: Approver,
     /// Whether string arguments are only ever data, never code, so that another step's text may fill one.
     pub strings_are_data: bool,
     /// Whether it reads the stored conversation, and so is of no use to a request that brings its own history.
@@ -122,6 +123,7 @@ impl About {
             read_only: false,
             idempotent: false,
             approval: false,
+            approver: Approver::Owner,
             strings_are_data: false,
             reads_history: false,
             reads_files: false,

@@ -28,7 +28,6 @@ async fn every_curl_example_succeeds() {
         .file("sales.csv", "month,sales\n");
     let (local, keyed) =
         (setup.start().await, setup.clone().env("ERRAND_API_KEYS", format!("app:{KEY}")).start().await);
-    let parked = local.post("/api/agent/call_agent", json!({"user_input": "Refund it"})).await.expect(202);
     let attached = json!({"role": "user", "content": [{"type": "file", "url": "data:,1"}]});
     local.post("/v1/chat/completions", json!({"messages": [attached]})).await.expect(200);
     let file = local.get("/api/files").await.body["items"][0]["file_id"].take();
@@ -40,6 +39,11 @@ async fn every_curl_example_succeeds() {
         pages.filter(|page| page.extension().is_some_and(|it| it == "md")).flat_map(|page| curl_lines(&page)).collect();
     assert!(examples.len() > 10, "{examples:?}");
     for example in examples {
+        let parked = local.post("/api/agent/call_agent", json!({"user_input": "Refund it"})).await.expect(202);
+        // A stream ends only with its run.
+        if example.contains("/events") {
+            local.post(&format!("{}/cancel", client::run_path(&parked)), json!({})).await.expect(200);
+        }
         let host = if example.contains("$KEY") { &keyed.url } else { &local.url }.trim_start_matches("http://");
         let command = example.replace("localhost:8000", host).replace("localhost:8080", host);
         assert!(command.contains(host), "{example} does not call the service");

@@ -1,8 +1,5 @@
 //! `errand eval`.
 
-#[path = "admin/mod.rs"]
-mod admin;
-
 use crate::support::*;
 
 const TASKS: &str = r#"{"id": "product", "question": "What is 48213 * 977?", "expect": [47104101]}

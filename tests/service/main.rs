@@ -3,6 +3,7 @@
 // Public, so that each topic may use only part of it.
 pub mod support;
 
+mod admin;
 mod ag_ui;
 mod agents;
 mod ai_sdk;

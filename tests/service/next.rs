@@ -180,7 +180,7 @@ fn repeating_a_call_whose_outcome_is_unknown_needs_an_approval() {
     run.then(calls([("mail", json!({"order": 7}))]));
     run.then(finished("call_1", CallStatus::Interrupted, "timed out"));
     assert_eq!(run.then(calls([("mail", json!({"order": 7})), ("mail", json!({"order": 8}))])), runs([2]));
-    assert_eq!(run.state.calls[1].wait(), Some(Wait::Approval { may_have_happened: true }));
+    assert_eq!(run.state.calls[1].wait(), Some(Wait::Approval { may_have_happened: true, approver: Approver::Owner }));
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn any_approval_of_a_tool_with_a_call_in_doubt_says_so() {
     run.then(decided(true));
     run.then(finished("call_1", CallStatus::Interrupted, "timed out"));
     run.then(calls([("refund", json!({"order": 8}))]));
-    assert_eq!(run.state.calls[1].wait(), Some(Wait::Approval { may_have_happened: true }));
+    assert_eq!(run.state.calls[1].wait(), Some(Wait::Approval { may_have_happened: true, approver: Approver::Owner }));
 }
 
 #[test]

@@ -83,7 +83,7 @@ async fn settle_approval(engine: &Engine, input: &mut Input, view: &mut View<'_>
         Line::End => (false, None),
         Line::Interrupted => return Ok(engine.cancel(OWNER, run).await.map(drop)?),
     };
-    match engine.decide(OWNER, run, &call.call_id, Decision { approve, reason }).await {
+    match engine.decide_as_admin(OWNER, OWNER, run, &call.call_id, Decision { approve, reason }).await {
         Err(EngineError::AlreadyDecided) => Ok(view.warn("That call had already been decided elsewhere.")?),
         decided => Ok(decided.map(drop)?),
     }

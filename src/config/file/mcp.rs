@@ -15,7 +15,7 @@ pub struct McpSection {
     pub headers: BTreeMap<String, String>,
     /// Put before the name of each of its tools.
     pub prefix: String,
-    pub approval: bool,
+    pub approval: super::Approval,
     /// Unset, each tool's own annotations decide.
     pub idempotent: Option<bool>,
     pub timeout_secs: Option<f64>,

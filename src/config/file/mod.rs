@@ -13,7 +13,7 @@ use super::{
     ConfigError, Env, Result,
     sources::{Source, expected, text},
 };
-use crate::domain::{Mode, Reflection};
+use crate::domain::{Approver, Mode, Reflection};
 pub use knowledge::KnowledgeSection;
 pub use mcp::*;
 pub use providers::*;
@@ -69,10 +69,27 @@ pub struct ToolSection {
     pub parameters: Option<Map<String, Value>>,
     /// The fields of its result: a list of names, or a JSON Schema.
     pub returns: Option<Value>,
-    pub approval: Option<bool>,
+    pub approval: Option<Approval>,
     pub read_only: Option<bool>,
     pub idempotent: Option<bool>,
     pub timeout_secs: Option<f64>,
+}
+
+/// `approval = true`, `false` or `"admin"`: who decides each call, if anyone.
+#[derive(Default, Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Approval(pub Option<Approver>);
+
+impl TryFrom<Value> for Approval {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::Bool(is_needed) => Ok(Self(is_needed.then_some(Approver::Owner))),
+            Value::String(who) if who.eq_ignore_ascii_case("admin") => Ok(Self(Some(Approver::Admin))),
+            _ => Err(r#"expected true, false or "admin""#),
+        }
+    }
 }
 
 /// As the environment's settings of the same name are read.

@@ -179,12 +179,19 @@ impl Run {
                 output: None,
                 artifacts: Vec::new(),
                 may_have_happened: false,
+                approver: None,
+                decided_by: None,
             }),
-            Event::CallSuspended { call_id, wait: Wait::Approval { may_have_happened } } => {
+            Event::CallSuspended { call_id, wait: Wait::Approval { may_have_happened, approver } } => {
                 let call = self.call_mut(call_id)?;
                 (call.status, call.may_have_happened) = (CallStatus::AwaitingApproval, *may_have_happened);
+                call.approver = Some(*approver);
             }
             Event::CallSuspended { call_id, .. } => self.call_mut(call_id)?.status = CallStatus::Suspended,
+            Event::CallResolved { call_id, resolution: Resolution::Decision(_), by } => {
+                let call = self.call_mut(call_id)?;
+                (call.status, call.decided_by) = (CallStatus::Pending, by.as_ref().and_then(Actor::name));
+            }
             Event::CallResolved { call_id, .. } => self.call_mut(call_id)?.status = CallStatus::Pending,
             Event::ToolFinished { call_id, result } => {
                 self.usage += result.usage;

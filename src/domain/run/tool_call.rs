@@ -44,6 +44,21 @@ pub struct ToolCall {
     #[serde(default)]
     #[schema(required)]
     pub may_have_happened: bool,
+    /// Who has to decide it, if it has needed an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver: Option<Approver>,
+    /// The owner or the admin who did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<String>,
+}
+
+/// Who decides a call that needs an approval. An admin may also decide for an owner.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Approver {
+    #[default]
+    Owner,
+    Admin,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::Display)]
@@ -133,6 +148,8 @@ pub enum Wait {
     Approval {
         #[serde(default, skip_serializing_if = "is_default")]
         may_have_happened: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        approver: Approver,
     },
     /// The program that started the run sends the result.
     Client,
@@ -162,6 +179,13 @@ pub enum Actor {
     ChildRun(RunId),
     /// Errand itself, when a new message came instead.
     Service,
+}
+
+impl Actor {
+    /// A caller's name, as owners are written.
+    pub fn name(&self) -> Option<String> {
+        if let Self::Caller(caller) = self { Some(caller.to_string()) } else { None }
+    }
 }
 
 /// The answer to a call that needs approval.

@@ -44,6 +44,8 @@ pub enum Update {
     ApprovalDecided {
         call_id: Arc<str>,
         approve: bool,
+        /// The owner or the admin who decided. Null if a new message denied the call.
+        by: Option<String>,
     },
     ToolResult(ToolCall),
     ProviderFailed(ProviderFailure),
@@ -76,7 +78,9 @@ impl Update {
     /// What readers are told of `event`, if anything. `run` has had at least that event applied.
     pub fn of(event: &Event, run: &Run) -> Option<Self> {
         let unfinished = |call_id: &str, status| {
-            run.call(call_id).map(|call| ToolCall { status, output: None, artifacts: Vec::new(), ..call.clone() })
+            let call = run.call(call_id)?.clone();
+            let approver = call.approver.filter(|_| status == CallStatus::AwaitingApproval);
+            Some(ToolCall { status, output: None, artifacts: Vec::new(), approver, decided_by: None, ..call })
         };
         Some(match event {
             Event::RunStarted { conversation_id, .. } => Self::RunStarted {
@@ -96,8 +100,9 @@ impl Update {
             Event::CallSuspended { call_id, wait: Wait::Approval { .. } } => {
                 Self::ApprovalRequired(unfinished(call_id, CallStatus::AwaitingApproval)?)
             }
-            Event::CallResolved { call_id, resolution: Resolution::Decision(decision), .. } => {
-                Self::ApprovalDecided { call_id: call_id.clone(), approve: decision.approve }
+            Event::CallResolved { call_id, resolution: Resolution::Decision(decision), by } => {
+                let by = by.as_ref().and_then(Actor::name);
+                Self::ApprovalDecided { call_id: call_id.clone(), approve: decision.approve, by }
             }
             Event::ToolFinished { call_id, .. } => Self::ToolResult(run.call(call_id)?.clone()),
             Event::Parked { .. } => Self::RunParked,

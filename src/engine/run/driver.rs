@@ -156,9 +156,9 @@ impl<'a> Driver<'a> {
         const REASON: &str = "the user sent a new message instead";
         let deny = |(call_id, wait): (&Arc<str>, Wait)| {
             let resolution = match wait {
+                Wait::Child | Wait::Approval { approver: Approver::Admin, .. } => return None,
                 Wait::Approval { .. } => Resolution::Decision(Decision { approve: false, reason: Some(REASON.into()) }),
                 Wait::Client => Resolution::Result(agent::denial(Some(REASON)).into()),
-                Wait::Child => return None,
             };
             Some(Command::Resolve { call_id: call_id.clone(), resolution, by: Some(Actor::Service) })
         };

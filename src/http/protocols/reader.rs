@@ -7,7 +7,9 @@ use std::{collections::HashSet, mem, sync::Arc};
 
 use super::part::{ApprovalId, StreamPart};
 use crate::{
-    domain::{CallStatus, Plan, ResetReason, Run, RunStatus, Step, StepId, StepStatus, ToolCall, Update, shorten},
+    domain::{
+        Approver, CallStatus, Plan, ResetReason, Run, RunStatus, Step, StepId, StepStatus, ToolCall, Update, shorten,
+    },
     engine::{EngineError, Reader},
     http::{Problem, links::FileLinks},
 };
@@ -63,10 +65,14 @@ impl PartReader {
         let is_event = |(_, update): &&(_, _)| !matches!(update, Update::Token { .. } | Update::AnswerReset { .. });
         let parked = matches!(updates.iter().rfind(is_event), Some((_, Update::RunParked)));
         updates.into_iter().for_each(|(_, update)| state.apply(update));
-        if parked && !state.awaited.iter().any(|call| state.decided.contains(&call.call_id)) {
+        // The client is not asked what only an admin decides. Its stream stays open for the answer.
+        let is_clients = |call: &&ToolCall| call.approver != Some(Approver::Admin);
+        let waits_for_admin = !state.awaited.is_empty() && !state.awaited.iter().any(|call| is_clients(&call));
+        if parked && !waits_for_admin && !state.awaited.iter().any(|call| state.decided.contains(&call.call_id)) {
             state.retract();
             let approval = |call: &ToolCall| ApprovalId { run, pause: state.pauses, call_id: call.call_id.clone() };
-            let approvals = state.awaited.iter().map(|call| (approval(call), call.clone())).collect();
+            let approvals =
+                state.awaited.iter().filter(is_clients).map(|call| (approval(call), call.clone())).collect();
             state.parts.push(StreamPart::Paused(approvals));
         }
         if !mem::replace(&mut state.started, true) {

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
-    domain::{Mode, Owner, Reflection},
+    domain::{Approver, Mode, Owner, Reflection},
     http::{
         JsonResult, SharedState,
         page::{List, Paging},
@@ -30,6 +30,9 @@ struct ToolBody {
     #[schema(value_type = Object)]
     parameters: Value,
     approval: bool,
+    /// Who decides each call, if it needs an approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approver: Option<Approver>,
     idempotent: bool,
 }
 
@@ -45,6 +48,7 @@ async fn list_tools(State(state): State<SharedState>, owner: Owner, paging: Pagi
         description: tool.spec.description.clone(),
         parameters: tool.spec.parameters.clone(),
         approval: tool.about.approval,
+        approver: tool.about.approval.then_some(tool.about.approver),
         idempotent: tool.about.idempotent,
     });
     paging.slice(tools).map(Json)

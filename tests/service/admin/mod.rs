@@ -1,7 +1,9 @@
 //! What operators can see and do.
 
+mod approvals;
 mod backup;
 mod runs;
+mod walk;
 
 use axum::http::Method;
 
