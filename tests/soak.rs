@@ -19,6 +19,7 @@ use support::{client::run_path, shop::Shop, *};
 use tokio::time::sleep;
 
 const LEASE: Duration = Duration::from_secs(2);
+const AT_ONCE: usize = 16;
 const RUNS_PER_CONVERSATION: usize = 4;
 
 #[tokio::test]
@@ -63,16 +64,17 @@ async fn every_accepted_run_ends_exactly_once() {
             }
         }
     };
-    let (started, ()) = tokio::join!(load.buffered(16).collect::<Vec<_>>(), faults);
+    let (started, ()) = tokio::join!(load.buffered(AT_ONCE).collect::<Vec<_>>(), faults);
 
     let app = &replicas[0];
-    let (mut interrupted, mut conversations) = (0, HashMap::<_, HashSet<_>>::new());
+    let (mut interrupted, mut logged, mut conversations) = (0, 0, HashMap::<_, HashSet<_>>::new());
     for (n, run) in started.iter().enumerate() {
         let run = app.events(run).await.finish().await;
         assert_eq!(run["answer"], format!("Done with order {n}"), "{run}");
         let in_doubt = run["tool_calls"][0]["status"] == "interrupted";
         assert!(shop.refunds_by(&run) == 1 || (in_doubt && shop.refunds_by(&run) == 0), "{run}");
         assert_eq!(app.get(&run_path(&run)).await.body["status"], "completed");
+        logged += run["usage"]["model_calls"].as_u64().unwrap() as usize;
         interrupted += usize::from(in_doubt);
         conversations
             .entry(run["conversation_id"].as_str().unwrap().to_owned())
@@ -88,6 +90,13 @@ async fn every_accepted_run_ends_exactly_once() {
     let count = async |rows: &str| setup.database.number(&format!("SELECT count(*) FROM {rows}")).await as usize;
     assert_eq!((count("runs").await, count("events WHERE body LIKE '%\"run_finished\"%'").await), (runs, runs));
     let (kills, refunds, model_calls) = (kills.get(), shop.seen().len(), model.seen().len());
+
+    // A request that was in flight at a kill is in neither the ledger nor a log, and its run makes it again.
+    let ledger = app.get("/api/admin/usage?group_by=owner").await.expect(200)["items"][0].take();
+    let counted = ledger["model_calls"].as_u64().unwrap() as usize;
+    assert!((logged..=model_calls).contains(&counted) && model_calls - counted <= kills * AT_ONCE, "{ledger}");
+    assert!(ledger["runs"].as_u64().unwrap() as usize >= runs, "{ledger}");
+    println!("the ledger has {counted} model calls in {} runs, and the runs' logs have {logged}", ledger["runs"]);
     println!("{runs} runs, {kills} kills, {refunds} refunds, {interrupted} interrupted, {model_calls} model calls");
 }
 

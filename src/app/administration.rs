@@ -1,8 +1,10 @@
 //! What admins can see and do across all owners. The front end has checked that the caller is one.
 
-use super::{Page, RunFilter, StoreError};
+use jiff::Timestamp;
+
+use super::{Page, RunFilter, StoreError, UsageGroup, UsageTotal};
 use crate::{
-    domain::{Owner, Run, RunId},
+    domain::{Owner, RecordedCall, Run, RunId},
     engine::{Engine, EngineError},
     store::{Store, StoredOwner},
 };
@@ -27,6 +29,26 @@ impl Administration {
 
     pub async fn owners(&self, after: Option<&Owner>, limit: usize) -> Result<Page<StoredOwner, Owner>, StoreError> {
         self.store.owners(after, limit).await
+    }
+
+    /// A run's requests to providers, from number `first` on.
+    pub async fn model_calls(
+        &self,
+        run: RunId,
+        first: usize,
+        limit: usize,
+    ) -> Result<Page<RecordedCall, usize>, StoreError> {
+        self.store.model_calls(run, first, limit).await
+    }
+
+    pub async fn usage(
+        &self,
+        group: UsageGroup,
+        period: (Option<Timestamp>, Option<Timestamp>),
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Page<UsageTotal, String>, StoreError> {
+        self.store.usage(group, period, after, limit).await
     }
 
     /// Cancels their runs, then removes all that they have stored.

@@ -19,6 +19,8 @@ pub use crate::store::{
     Conversation, ConversationCursor, ConversationInfo, Coverage, DocumentPassage, DocumentStatus, FileError,
     ImportedMessage, NewFact, NewFile, Page, RunFilter, Scope, StoreError, StoredMemory, StoredMessage, StoredOwner,
     StoredPassage, back_up,
+    Conversation, ConversationCursor, ConversationInfo, Coverage, FileError, ImportedMessage, NewFile, Page, RunFilter,
+    Scope, StoreError, StoredMemory, StoredMessage, StoredOwner, UsageGroup, UsageTotal, back_up,
 };
 use crate::{
     config::{Config, ConfigError},
@@ -77,11 +79,21 @@ impl Engine {
 
 async fn snapshot(config: &Config, chain: Chain, tools: Registry, store: &Store) -> Result<Snapshot, ConfigError> {
     let chain = Arc::new(chain);
+    for provider in config.providers.chain.iter().filter(|_| config.engine.daily_caps.limit_cost()) {
+        if provider.model_settings(&provider.model).price.is_none() {
+            tracing::warn!(
+                provider = &*provider.name,
+                "without a `price`, ERRAND_DAILY_USD counts only costs that it reports"
+            );
+        }
+    }
     Ok(Snapshot {
         agents: config.agents.iter().cloned().map(Arc::new).collect(),
         toolbox: Toolbox::start(config, tools, Some(store)).await?,
         memory: Memory::new(config, store.clone(), chain.clone())?,
         chain,
+        daily_caps: config.engine.daily_caps,
+        records_model_calls: config.engine.records_model_calls,
         tool_timeout: config.engine.tool_timeout,
     })
 }

@@ -40,7 +40,7 @@ pub struct RequestedCall {
     pub fault: Option<Arc<str>>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Finish {
     #[default]
@@ -56,7 +56,7 @@ pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cached_tokens: u64,
-    /// Null unless a provider reported a cost.
+    /// Null unless a provider reported a cost, or the model has a price.
     pub cost_usd: Option<f64>,
 }
 

@@ -25,6 +25,8 @@ pub enum EngineError {
     QueueFull,
     #[error("You have started too many runs in the last minute (ERRAND_RATE_LIMIT). Wait as Retry-After says.")]
     RateLimited(Duration),
+    #[error("You have used up today's allowance ({cap}). It renews at midnight UTC.")]
+    BudgetExceeded { cap: &'static str, renews_in: Duration },
     #[error("You have too many streams open. Close some.")]
     TooManyStreams,
     #[error("The service is at its limit of {0}. Try again shortly.")]

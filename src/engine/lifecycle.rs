@@ -74,6 +74,7 @@ impl Engine {
         stopped.cancel();
         worker.runs.all().iter().for_each(|run| run.revoke.notify_one());
         timeout(STEP_TIMEOUT, worker.tasks.wait()).await.ok();
+        briefly(worker.store.flush_usage()).await;
         briefly(worker.store.resign(worker.id)).await;
         worker.runs.undriven_feeds().iter().for_each(|feed| feed.close());
         worker.snapshot().toolbox.shutdown().await;
@@ -94,8 +95,17 @@ async fn background(parts: Arc<Parts>) {
         supervise("retention", || erase_expired(&worker.store, settings.retention)),
         supervise("imports", || erase_abandoned_imports(&worker.store)),
         supervise("files", || erase_unused_files(&worker.store)),
+        supervise("ledger", || flush_usage(&worker.store)),
         supervise("rate limits", || capacity.forget_idle_owners()),
     );
+}
+
+/// For the requests that no commit follows, such as a summary's.
+async fn flush_usage(store: &Store) {
+    loop {
+        sleep(Duration::from_millis(250)).await;
+        store.flush_usage().await.inspect_err(log_failure).ok();
+    }
 }
 
 async fn cancel_own_runs(worker: &Worker) -> Result<(), StoreError> {

@@ -1,7 +1,7 @@
 //! What the engine tells the metrics recorder, the log and the tracer about its runs. Every label comes from the
 //! configuration or from a fixed list, never from a caller or a model, so the number of series is bounded.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use ::metrics::{counter, gauge, histogram};
 use opentelemetry::trace::TraceContextExt;
@@ -11,7 +11,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use super::Engine;
 use crate::{
     agent::Call,
-    domain::{CallResult, CallStatus, Event, Run, RunId, Usage},
+    domain::{CallResult, CallStatus, Event, Run, RunId},
     llm::ProviderStatus,
 };
 
@@ -38,8 +38,6 @@ impl Engine {
 pub(super) fn count(events: &[Event], run: &Run) {
     for event in events {
         match event {
-            Event::ModelReplied { reply, .. } => count_usage(&reply.provider, reply.usage),
-            Event::UsageSpent(usage) => count_usage(&"".into(), *usage),
             Event::ToolFinished { call_id, result } => {
                 let called = run.call(call_id).filter(|_| result.status != CallStatus::Rejected);
                 let tool = called.map_or("".into(), |call| call.tool.clone());
@@ -53,16 +51,6 @@ pub(super) fn count(events: &[Event], run: &Run) {
             _ => {}
         }
     }
-}
-
-fn count_usage(provider: &Arc<str>, usage: Usage) {
-    let Usage { model_calls, input_tokens, output_tokens, cached_tokens, cost_usd } = usage;
-    counter!("errand_model_calls_total", "provider" => provider.clone()).increment(model_calls);
-    for (kind, tokens) in [("input", input_tokens), ("output", output_tokens), ("cached", cached_tokens)] {
-        counter!("errand_tokens_total", "provider" => provider.clone(), "kind" => kind).increment(tokens);
-    }
-    let microdollars = (cost_usd.unwrap_or_default() * 1e6).round() as u64;
-    counter!("errand_cost_microdollars_total", "provider" => provider.clone()).increment(microdollars);
 }
 
 /// Follows the OpenTelemetry conventions for generative AI, and holds no prompt or reply.

@@ -3,6 +3,7 @@
 //! The engine performs what [`agent`](crate::agent) decides. Apart from the answer's draft, it tells nobody anything
 //! that is not yet committed.
 
+mod account;
 mod admission;
 mod cluster;
 mod erase;

@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    config::AgentSettings,
+    config::{AgentSettings, DailyCaps},
     domain::{DEFAULT_AGENT, Owner},
     knowledge::Collection,
     llm::Chain,
@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub toolbox: Toolbox,
     pub memory: Memory,
     pub tool_timeout: Duration,
+    pub daily_caps: DailyCaps,
+    pub records_model_calls: bool,
 }
 
 impl Snapshot {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use tracing::Instrument;
 use uuid::Uuid;
 
-use super::{Cursor, Engine, EngineError, LogIds, Parts, Reader, Result, run::spawn_driver};
+use super::{Cursor, Engine, EngineError, LogIds, Parts, Reader, Result, account::check_caps, run::spawn_driver};
 use crate::{
     domain::{DEFAULT_AGENT, Event, Owner, RunRequest, Wait},
     store::{Accepted, NewRun},
@@ -56,6 +56,7 @@ impl Engine {
         if let Some(parent) = &request.parent {
             self.suspended_call(owner, parent.run_id, &parent.call_id, |wait| wait == Wait::Child).await?;
         }
+        check_caps(&worker.store, &worker.snapshot(), owner).await?;
         let slot = capacity.admit_reader(owner)?;
         let memory = capacity.admit_run(owner, &request, worker.tasks.len())?;
         let id = Uuid::now_v7();

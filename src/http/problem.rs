@@ -85,6 +85,7 @@ impl Problem {
     pub fn failed_run(run_id: RunId, error: RunError) -> Self {
         let status = match error.code {
             RunErrorCode::ProvidersUnavailable | RunErrorCode::OutputInvalid => StatusCode::BAD_GATEWAY,
+            RunErrorCode::BudgetExceeded => StatusCode::TOO_MANY_REQUESTS,
             RunErrorCode::AgentUnavailable | RunErrorCode::TooManyTakeovers | RunErrorCode::RunUnreadable => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
@@ -106,6 +107,9 @@ impl From<EngineError> for Problem {
             EngineError::QueueFull => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", error),
             EngineError::RateLimited(wait) => {
                 Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", error).retry_after(wait)
+            }
+            EngineError::BudgetExceeded { renews_in, .. } => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, "budget_exceeded", error).retry_after(renews_in)
             }
             EngineError::TooManyStreams => Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_streams", error),
             EngineError::Overloaded(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", error),

@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 
 use super::prompt::Prompt;
-use crate::domain::{ProviderFailure, Reply, RunError, Usage};
+use crate::domain::{ProviderFailure, Reply, RequestOutcome, RunError};
 
 pub trait Model: Send + Sync {
     /// A reply is never empty, and the text given to `listener` since its last reset is a prefix of the reply's.
@@ -22,10 +22,9 @@ pub trait Listener: Send + Sync {
     fn thought(&self, _text: &str) {}
     /// A provider was given up on for this call.
     fn provider_failed(&self, _failure: ProviderFailure) {}
-
-    /// More has been spent on this call. The reports add up to the reply's `usage`, and are all that is known of a
-    /// call that fails or is dropped.
-    fn spent(&self, _usage: Usage) {}
+    /// A request to a provider has ended, however it did. The usages add up to the reply's, and are all that is known
+    /// of a call that fails or is dropped.
+    fn request_ended(&self, _body: &[u8], _outcome: &RequestOutcome) {}
 }
 
 impl Listener for () {}

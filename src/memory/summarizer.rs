@@ -13,7 +13,7 @@ use super::{
     size::{MOST_BYTES_A_TOKEN, cost, start_within},
 };
 use crate::{
-    domain::{ConversationKey, Usage},
+    domain::{ConversationKey, RequestOutcome, Usage},
     llm::{Format, Listener, Model, Prompt},
     store::{Coverage, ReadFrom, StoredMemory, StoredMessage},
 };
@@ -32,14 +32,14 @@ static FORMAT: LazyLock<Format> = LazyLock::new(|| Format {
 struct UsageMeter(Mutex<Usage>);
 
 impl Listener for UsageMeter {
-    fn spent(&self, usage: Usage) {
-        *self.0.lock().expect("never poisoned") += usage;
+    fn request_ended(&self, _: &[u8], outcome: &RequestOutcome) {
+        *self.0.lock().expect("never poisoned") += outcome.usage;
     }
 }
 
 impl Memory {
     /// Summarizes all that is due. After `failures` the pieces are smaller, in case their size was the cause.
-    pub async fn summarize(&self, conversation: ConversationKey, mut failures: usize) -> Result<()> {
+    pub async fn summarize(&self, model: &dyn Model, conversation: ConversationKey, mut failures: usize) -> Result<()> {
         let mut goal = 0;
         loop {
             let (before, count) = self.store.memory(conversation).await?;
@@ -52,7 +52,7 @@ impl Memory {
                 return Ok(());
             }
             let meter = UsageMeter::default();
-            let after = self.next_notes(conversation, &before, goal, failures, &meter).await;
+            let after = self.next_notes(model, conversation, &before, goal, failures, &meter).await;
             let change = after.as_ref().ok().map(|after| (before.covers, after));
             let used = meter.0.into_inner().expect("never poisoned");
             self.store.save_summary(conversation, change, &used).await?;
@@ -63,6 +63,7 @@ impl Memory {
 
     async fn next_notes(
         &self,
+        model: &dyn Model,
         conversation: ConversationKey,
         StoredMemory { notes: earlier, covers: from }: &StoredMemory,
         goal: i64,
@@ -83,7 +84,7 @@ impl Memory {
             format!("The notes so far:\n{so_far}\n\nThe messages that follow:\n{piece}\nWrite the new notes.");
         let deadline = Instant::now() + TIME_FOR_A_PIECE;
         let prompt = Prompt { format: Some(FORMAT.clone()), ..Prompt::new(instructions, question, deadline) };
-        let reply = timeout_at(deadline, self.chain.complete(&prompt, meter)).await;
+        let reply = timeout_at(deadline, model.complete(&prompt, meter)).await;
         let reply = reply.context("No provider replied in time.")?.map_err(|error| anyhow!(error.detail))?;
         *meter.0.lock().expect("never poisoned") = reply.usage;
         let notes = notes::read(&reply, earlier, window).context("The summary was empty, cut off or not JSON.")?;

@@ -11,6 +11,7 @@ use crate::domain::{Job, Owner, WorkerId};
 pub struct ClaimedJob {
     pub key: String,
     pub job: Result<Job>,
+    pub owner: Result<Owner>,
     /// How often it has been claimed, this time included, so that one which kills its process is counted too.
     pub attempt: usize,
     requests: i64,
@@ -50,14 +51,15 @@ impl Store {
         let mut tx = self.begin().await?;
         let claim = sql(format!(
             "UPDATE jobs SET worker = $1, attempts = attempts + 1 WHERE key = $2 AND {}
-             RETURNING body, attempts, requests",
+             RETURNING body, owner, attempts, requests",
             claimable(&tx)
         ));
-        let claimed: Option<(String, i64, i64)> = claim.bind(worker).bind(&*key).optional(&mut tx).await?;
+        let claimed: Option<(String, String, i64, i64)> = claim.bind(worker).bind(&*key).optional(&mut tx).await?;
         tx.commit().await?;
-        Ok(claimed.map(|(body, attempt, requests)| ClaimedJob {
+        Ok(claimed.map(|(body, owner, attempt, requests)| ClaimedJob {
             key,
             job: from_json(&body),
+            owner: from_json(&owner),
             attempt: attempt as usize,
             requests,
         }))

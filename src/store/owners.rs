@@ -62,6 +62,7 @@ impl Store {
         self.erase_files_of(owner).await?;
         self.write::<()>(sql("DELETE FROM facts WHERE owner = $1").bind(owner_key(owner))).await?;
         self.write::<()>(sql("DELETE FROM jobs WHERE owner = $1").bind(owner_key(owner))).await?;
+        self.anonymize_usage(owner).await?;
         self.empty_write_ahead_log().await
     }
 }

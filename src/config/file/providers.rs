@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::config::Price;
+
 #[derive(Default, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderSection {
@@ -18,6 +20,7 @@ pub struct ProviderSection {
     pub max_output_tokens: Option<usize>,
     pub first_token_timeout_secs: Option<f64>,
     pub idle_timeout_secs: Option<f64>,
+    pub price: Option<Price>,
     /// Further fields of each request's body.
     pub extras: Map<String, Value>,
     /// Overrides for single models, by name.
@@ -30,6 +33,7 @@ pub struct ModelSection {
     pub tool_protocol: Option<ToolProtocol>,
     pub context_tokens: Option<usize>,
     pub max_output_tokens: Option<usize>,
+    pub price: Option<Price>,
     pub extras: Map<String, Value>,
 }
 

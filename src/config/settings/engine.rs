@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
+use super::DailyCaps;
 use super::FileLimits;
 use crate::config::{ConfigError, Env};
 
@@ -35,6 +36,17 @@ pub struct EngineSettings {
     /// How long running work has to finish when the process stops.
     pub shutdown_grace: Duration,
     pub retention: Option<Duration>,
+    pub daily_caps: DailyCaps,
+    pub records_model_calls: bool,
+}
+
+#[derive(PartialEq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Switch {
+    #[serde(alias = "true", alias = "1")]
+    On,
+    #[serde(alias = "false", alias = "0")]
+    Off,
 }
 
 impl EngineSettings {
@@ -47,6 +59,8 @@ impl EngineSettings {
             rate_limit: env.number("ERRAND_RATE_LIMIT", 0..=1_000_000_000)?,
             tool_timeout: env.seconds("ERRAND_TOOL_TIMEOUT_SECS")?.unwrap_or(Duration::from_secs(60)),
             shutdown_grace: Duration::from_secs_f64(shutdown_secs),
+            daily_caps: DailyCaps::read(env)?,
+            records_model_calls: env.choice("ERRAND_RECORD_MODEL_CALLS")? != Some(Switch::Off),
             retention: retention_days.map(|days: f64| Duration::from_secs_f64(days * 86_400.0)),
         })
     }

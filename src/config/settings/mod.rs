@@ -7,6 +7,7 @@ mod http;
 mod logging;
 mod network;
 mod providers;
+mod spending;
 mod start;
 mod tools;
 
@@ -17,5 +18,6 @@ pub use http::*;
 pub use logging::*;
 pub use network::*;
 pub use providers::*;
+pub use spending::*;
 pub use start::*;
 pub use tools::*;

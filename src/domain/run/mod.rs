@@ -118,6 +118,8 @@ pub enum RunErrorCode {
     TooManyTakeovers,
     /// The run's log holds something that this version cannot read.
     RunUnreadable,
+    /// The owner reached a daily cap before the run's next model call.
+    BudgetExceeded,
 }
 
 impl Run {

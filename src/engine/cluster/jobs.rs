@@ -15,7 +15,10 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::{Lease, log_failure};
 use crate::{
     domain::Job,
-    engine::run::{Worker, persistently},
+    engine::{
+        account::Account,
+        run::{Worker, persistently},
+    },
     store::{ClaimedJob, Scope, StoreError},
 };
 
@@ -87,7 +90,7 @@ async fn attempt(worker: Arc<Worker>, claimed: ClaimedJob) {
     let outcome = match &claimed.job {
         Ok(_) if failures > PAUSES.len() => Err(anyhow!("it has stopped every process that tried it")),
         Ok(job) => {
-            let performed = AssertUnwindSafe(perform(&worker, job, failures)).catch_unwind().await;
+            let performed = AssertUnwindSafe(perform(&worker, job, &claimed, failures)).catch_unwind().await;
             performed.unwrap_or_else(|_| Err(anyhow!("it panicked")))
         }
         Err(error) => Err(error.clone().into()),
@@ -101,10 +104,13 @@ async fn attempt(worker: Arc<Worker>, claimed: ClaimedJob) {
     worker.job_due.notify_one();
 }
 
-async fn perform(worker: &Worker, job: &Job, failures: usize) -> anyhow::Result<()> {
+async fn perform(worker: &Worker, job: &Job, claimed: &ClaimedJob, failures: usize) -> anyhow::Result<()> {
     let snapshot = worker.snapshot();
     match *job {
-        Job::Summarize(conversation) => snapshot.memory.summarize(conversation, failures).await?,
+        Job::Summarize(conversation) => {
+            let account = Account::of_job(worker.store.clone(), snapshot.clone(), claimed.owner.clone()?, "summaries");
+            snapshot.memory.summarize(&account, conversation, failures).await?
+        }
         Job::Index(conversation) => snapshot.memory.index(conversation).await?,
         Job::ReadDocuments(collection) => snapshot.toolbox.knowledge.read(&worker.store, collection).await?,
         Job::EmbedDocuments(collection) => snapshot.toolbox.knowledge.embed(collection).await?,

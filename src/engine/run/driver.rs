@@ -90,6 +90,7 @@ impl<'a> Driver<'a> {
     /// Records what model calls have reported on their way, and then what has ended.
     fn record(&mut self, performed: impl IntoIterator<Item = Performed>) {
         self.effects.performer.relay.take_notices().into_iter().for_each(|notice| self.journal.record(notice));
+        self.effects.performer.hand_over_requests(&mut self.journal.effects);
         for performed in performed {
             match performed {
                 Performed::Event(event) => self.journal.record(event),

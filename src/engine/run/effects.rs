@@ -5,7 +5,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, resume_unwind},
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -20,10 +20,10 @@ use tracing::Instrument;
 use super::{action, active::ActiveRun, pictures::PictureCache, relay::Relay};
 use crate::{
     agent::{self, Call, RunContext, State, Work},
-    domain::{CallResult, CallStatus, Event, Reply, ResetReason, RunError, RunErrorCode, Task},
-    engine::{LogIds, Snapshot, metrics},
+    domain::{CallResult, CallStatus, Event, Reply, RequestOutcome, ResetReason, RunError, RunErrorCode, Task},
+    engine::{LogIds, Snapshot, account::Account, metrics},
     llm::{Listener, Model, Prompt},
-    store::Store,
+    store::{CallRecorder, SideEffects, Store},
     tools::ToolContext,
 };
 
@@ -47,6 +47,9 @@ pub(super) struct Performer {
     store: Store,
     run: Arc<ActiveRun>,
     pub relay: Relay,
+    account: Account,
+    /// None if `ERRAND_RECORD_MODEL_CALLS` is off.
+    recorder: Option<Mutex<CallRecorder>>,
     model_calls: Semaphore,
     pictures: PictureCache,
     resumed_at: Instant,
@@ -63,9 +66,13 @@ impl Effects {
         spent_ms: u64,
     ) -> Self {
         let (resumed_at, spent_before) = (Instant::now(), Duration::from_millis(spent_ms));
+        let (owner, agent) = (run.claim.owner.clone(), &context.agent.name);
+        let account = Account::of_run(store.clone(), snapshot.clone(), owner, agent, &run.feed.record().events);
         let performer = Performer {
             relay: Relay::new(run.feed.clone()),
             pictures: PictureCache::default(),
+            account,
+            recorder: snapshot.records_model_calls.then(|| store.call_recorder().into()),
             model_calls: Semaphore::new(MODEL_CALLS_AT_ONCE),
             deadline: resumed_at + context.agent.timeout.saturating_sub(spent_before),
             snapshot,
@@ -136,6 +143,25 @@ impl Performer {
         (self.spent_before + self.resumed_at.elapsed()).as_millis() as u64
     }
 
+    /// Moves the requests that have ended to the next commit.
+    pub fn hand_over_requests(&self, effects: &mut SideEffects) {
+        if let Some(recorder) = &self.recorder {
+            recorder.lock().expect("never poisoned").move_to(&mut effects.model_calls);
+        }
+    }
+
+    /// The chain, within this run's share of it.
+    async fn ask(&self, task: &'static str, prompt: &Prompt, listener: &dyn Listener) -> Result<Reply, RunError> {
+        let (_turn, meter) = (self.model_calls.acquire().await, self.relay.meter());
+        let observe = |body: &[u8], outcome: &RequestOutcome| {
+            meter.add(outcome.usage);
+            if let Some(recorder) = &self.recorder {
+                recorder.lock().expect("never poisoned").record(task, body, outcome);
+            }
+        };
+        self.account.ask(prompt, listener, observe).await.inspect(|_| meter.settle())
+    }
+
     fn ask_model(self: Arc<Self>, task: Task, context: &RunContext, state: &State) -> BoxFuture<'static, Performed> {
         // The driver stops other calls at the deadline. These come after it, and get a little time of their own.
         let closing = matches!(task, Task::LastAnswer | Task::Output).then(|| {
@@ -153,7 +179,7 @@ impl Performer {
             let failed = |detail| Err(RunError::new(RunErrorCode::ProvidersUnavailable, detail));
             let listener = self.relay.listener(writes_answer);
             // Asking again after a panic would cost tokens, and most likely panic again.
-            let reply = AssertUnwindSafe(self.complete(&prompt, &listener)).catch_unwind();
+            let reply = AssertUnwindSafe(self.ask(task.into(), &prompt, &listener)).catch_unwind();
             let reply = reply
                 .map(|reply| reply.unwrap_or_else(|_| failed("Reading the reply crashed. See the service's log.")));
             let reply = match closing {
@@ -214,17 +240,13 @@ impl Performer {
     }
 }
 
-/// The chain, within this run's share of it. Tools that use a model count too.
+/// For tools that use a model.
 impl Model for Performer {
     fn complete<'a>(
         &'a self,
         prompt: &'a Prompt,
         listener: &'a dyn Listener,
     ) -> BoxFuture<'a, Result<Reply, RunError>> {
-        Box::pin(async move {
-            let _turn = self.model_calls.acquire().await;
-            let meter = self.relay.meter(listener);
-            self.snapshot.chain.complete(prompt, &meter).await.inspect(|_| meter.settle())
-        })
+        Box::pin(self.ask("tool", prompt, listener))
     }
 }

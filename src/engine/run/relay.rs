@@ -66,8 +66,8 @@ impl Relay {
         CallListener { relay: self, writes_answer }
     }
 
-    pub fn meter<'a>(&'a self, listener: &'a dyn Listener) -> Meter<'a> {
-        Meter { relay: self, listener, spent: Mutex::default() }
+    pub fn meter(&self) -> Meter<'_> {
+        Meter { relay: self, spent: Mutex::default() }
     }
 
     fn notice(&self, event: Event) {
@@ -119,11 +119,14 @@ impl Listener for CallListener<'_> {
 /// Adds up what one model call uses. If the call fails or is stopped, the sum becomes a notice.
 pub(super) struct Meter<'a> {
     relay: &'a Relay,
-    listener: &'a dyn Listener,
     spent: Mutex<Usage>,
 }
 
 impl Meter<'_> {
+    pub fn add(&self, usage: Usage) {
+        *self.spent.lock().expect("never poisoned") += usage;
+    }
+
     /// The call has a reply, which carries the sum.
     pub fn settle(&self) {
         *self.spent.lock().expect("never poisoned") = Usage::default();
@@ -137,27 +140,5 @@ impl Drop for Meter<'_> {
         {
             self.relay.notice(Event::UsageSpent(*spent));
         }
-    }
-}
-
-impl Listener for Meter<'_> {
-    fn text(&self, piece: &str) {
-        self.listener.text(piece);
-    }
-
-    fn reset(&self) {
-        self.listener.reset();
-    }
-
-    fn thought(&self, text: &str) {
-        self.listener.thought(text);
-    }
-
-    fn provider_failed(&self, failure: ProviderFailure) {
-        self.listener.provider_failed(failure);
-    }
-
-    fn spent(&self, usage: Usage) {
-        *self.spent.lock().expect("never poisoned") += usage;
     }
 }

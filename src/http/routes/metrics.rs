@@ -68,9 +68,12 @@ fn describe() {
     describe_gauge!("errand_runs_queued", "Runs that wait for their turn, in the whole database.");
     describe_gauge!("errand_runs_awaiting_approval", "Runs that wait for a decision, in the whole database.");
     describe_gauge!("errand_streams_open", "Streams, and requests that wait for a run.");
-    describe_counter!("errand_model_calls_total", "Model calls of runs.");
+    describe_counter!("errand_model_calls_total", "Requests to providers, as the ledger counts them.");
     describe_counter!("errand_tokens_total", "Tokens of those calls. Cached tokens are among the input tokens.");
-    describe_counter!("errand_cost_microdollars_total", "Their cost, where the provider reports it.");
+    describe_counter!(
+        "errand_cost_microdollars_total",
+        "Their cost, where the provider reports it or the model has a price."
+    );
     describe_gauge!("errand_provider_up", "0 while a provider is failing or in its cooldown.");
     describe_counter!("errand_provider_failures_total", "Times that a provider was given up on.");
     describe_counter!("errand_tool_calls_total", "Tool calls. A rejected one names no tool.");

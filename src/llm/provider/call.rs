@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use crate::{
-    domain::{ProviderFailure, Usage},
+    domain::{ProviderFailure, RequestOutcome, Usage},
     llm::{model::Listener, prompt::Prompt},
 };
 
@@ -75,8 +75,8 @@ impl Listener for ModelCall<'_> {
         self.listener.provider_failed(failure);
     }
 
-    fn spent(&self, usage: Usage) {
-        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
-        self.listener.spent(usage);
+    fn request_ended(&self, body: &[u8], outcome: &RequestOutcome) {
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += outcome.usage;
+        self.listener.request_ended(body, outcome);
     }
 }

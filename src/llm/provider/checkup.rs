@@ -54,7 +54,7 @@ async fn examine(
     protocol: Option<ToolProtocol>,
 ) -> Result<String, RequestError> {
     let model = &*settings.model;
-    let body = wire::adapter(settings.vendor.wire).check_body(model).map(|body| body.to_string().into_bytes());
+    let body = wire::adapter(settings.vendor.wire).check_body(model).map(|body| body.to_string().into());
     let response = transport.send(settings.url(settings.vendor.check_path), body, TIMEOUT).await?;
     let found: Value = response.json().await.map_err(|_| RequestError::bad_reply("the reply is not JSON"))?;
 

@@ -1,19 +1,21 @@
 //! One request to a provider: sends it, parses the reply, and counts what it cost however it ends.
 
+use tokio_util::bytes::Bytes;
 use tracing::{Instrument, Span, field::Empty};
 
 use super::{
     call::ModelCall,
     options::{RequestOptions, Sent},
+    report::RequestReport,
     transport::Transport,
 };
 use crate::{
     config::ModelSettings,
-    domain::{FailureKind, Finish, Reply, Usage},
+    domain::{FailureKind, Finish, Reply, Usage, WrittenCall},
     llm::{
         failure::{Remedy, RequestError},
         model::Listener,
-        parse::{ReplyParser, Unusable},
+        parse::{RawCall, ReplyParser, Unusable},
         wire::{self, Decoder, ReplyBuilder, ReplyEnd},
     },
 };
@@ -31,11 +33,23 @@ pub struct Exchange<'a> {
 impl Exchange<'_> {
     /// If a reply arrives whole but is of no use, `options` gets what the model should be told. `None` if that is no
     /// fault of the provider's, and it should just be asked again.
-    pub async fn run(&self, body: Vec<u8>, options: &mut RequestOptions<'_>) -> Result<Option<Reply>, RequestError> {
+    pub async fn run(
+        &self,
+        report: &mut RequestReport<'_>,
+        options: &mut RequestOptions<'_>,
+    ) -> Result<Option<Reply>, RequestError> {
         let mut parser = ReplyParser::new(&self.call.prompt.tools, self.sent.protocol, self.call);
         parser.output_schema = self.call.prompt.output_schema.as_deref().filter(|_| !self.call.prompt.must_call);
         parser.doubts_answer = options.guide.as_ref().is_some_and(|guide| guide.doubts_answer(self.call.prompt));
-        let ReplyEnd { finish, refusal, calls, echo } = self.read_reply(body, &mut |piece| parser.push(piece)).await?;
+        let mut on_text = |piece: &str| {
+            report.reply.text += piece;
+            parser.push(piece);
+        };
+        let ReplyEnd { finish, refusal, calls, echo } =
+            self.read_reply(report.body.clone(), &mut report.usage, &mut on_text).await?;
+        report.reply.text += &refusal;
+        let written = |call: &RawCall| WrittenCall { tool: call.name.clone(), arguments: call.arguments.clone() };
+        (report.reply.calls, report.reply.finish) = (calls.iter().map(written).collect(), Some(finish));
 
         if finish == Finish::Refusal {
             let written = parser.finish(Vec::new(), true).map(|parsed| parsed.text).unwrap_or_default();
@@ -63,12 +77,12 @@ impl Exchange<'_> {
 
     async fn read_reply(
         &self,
-        body: Vec<u8>,
+        body: Bytes,
+        usage: &mut Usage,
         on_text: &mut (dyn FnMut(&str) + Send),
     ) -> Result<ReplyEnd, RequestError> {
-        self.call.spent(Usage { model_calls: 1, ..Usage::default() });
         let decoder = Decoder::new(wire::adapter(self.model.vendor.wire), ReplyBuilder::new(self.call, on_text));
-        let mut guard = UsageGuard { exchange: self, decoder, was_accepted: true };
+        let mut guard = UsageGuard { exchange: self, decoder, usage, was_accepted: true };
         let read = self.transport.chat(body, &mut guard.decoder, self.call).instrument(self.span.clone()).await;
         guard.was_accepted =
             !matches!(read, Err(RequestError::Reported { .. } | RequestError::Observed(FailureKind::Unreachable, ..)));
@@ -76,17 +90,18 @@ impl Exchange<'_> {
     }
 }
 
-/// Reports a request's tokens when it is dropped, so that a cancelled request counts too.
+/// Notes a request's tokens when it is dropped, so that a cancelled request counts too.
 struct UsageGuard<'a> {
     exchange: &'a Exchange<'a>,
     decoder: Decoder<'a>,
+    usage: &'a mut Usage,
     /// False once it is known that the provider refused the request or never got it.
     was_accepted: bool,
 }
 
 impl Drop for UsageGuard<'_> {
     fn drop(&mut self) {
-        let (Exchange { call, sent, span, .. }, reply) = (self.exchange, &self.decoder.reply);
+        let (Exchange { sent, span, .. }, reply) = (self.exchange, &self.decoder.reply);
         // A server that reports no usage must not get around the run's token budget.
         let estimate = (self.was_accepted || reply.bytes > 0).then(|| Usage {
             input_tokens: sent.prompt_tokens as u64,
@@ -97,7 +112,7 @@ impl Drop for UsageGuard<'_> {
         span.record("gen_ai.response.model", reply.model.as_deref())
             .record("gen_ai.usage.input_tokens", usage.input_tokens.cast_signed())
             .record("gen_ai.usage.output_tokens", usage.output_tokens.cast_signed());
-        call.spent(usage);
+        *self.usage = usage;
     }
 }
 

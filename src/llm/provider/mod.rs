@@ -9,6 +9,7 @@ mod guided;
 mod health;
 mod options;
 mod profile;
+mod report;
 mod tools;
 mod transport;
 
@@ -27,6 +28,7 @@ use health::HealthTracker;
 pub use health::{Availability, LastFailure, ProviderHealth, ProviderStatus};
 use options::RequestOptions;
 use profile::{ModelProfile, ProfileCache};
+use report::RequestReport;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 use transport::Transport;
@@ -145,7 +147,8 @@ impl Provider {
             let (body, sent) = options.write(call.prompt).inspect_err(|failure| self.health.record(failure))?;
             let span = exchange::span(model);
             let exchange = Exchange { transport: &self.transport, call, model, sent: &sent, span: &span };
-            let error = match exchange.run(body, options).await {
+            let mut report = RequestReport::new(call, model, body);
+            let error = match exchange.run(&mut report, options).await {
                 Ok(Some(reply)) => return Ok(reply),
                 Ok(None) => continue,
                 Err(error) => error,
@@ -154,6 +157,7 @@ impl Provider {
             let failure = error.classify(&Redactor::new(&self.secrets, &model.name, Some(call.prompt)));
             span.record("error.type", <&str>::from(failure.kind)).record("otel.status_code", "error");
             drop(span);
+            report.failed(&failure);
             self.health.record(&failure);
 
             let Failure { kind, status, ref reason, .. } = failure;

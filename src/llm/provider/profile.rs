@@ -56,7 +56,7 @@ impl ProfileCache {
         transport: &Transport,
         model: &str,
     ) -> Result<Arc<ModelProfile>, RequestError> {
-        let body = wire::adapter(settings.vendor.wire).check_body(model).map(|body| body.to_string().into_bytes());
+        let body = wire::adapter(settings.vendor.wire).check_body(model).map(|body| body.to_string().into());
         let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let is_configured = *settings.model == *model;
         if let Some((profile, _)) = kept().as_ref().filter(|(_, since)| is_configured && since.elapsed() < KEPT_FOR) {

@@ -8,6 +8,7 @@ use reqwest::{
 };
 use secrecy::ExposeSecret;
 use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::bytes::Bytes;
 use url::Url;
 
 use super::call::ModelCall;
@@ -65,7 +66,7 @@ impl Transport {
     }
 
     /// A POST if there is a body, else a GET. Any status but a success is a failure.
-    pub async fn send(&self, url: Url, body: Option<Vec<u8>>, limit: Duration) -> Result<Response, RequestError> {
+    pub async fn send(&self, url: Url, body: Option<Bytes>, limit: Duration) -> Result<Response, RequestError> {
         let no_client =
             |_| RequestError::Observed(FailureKind::Unreachable, Remedy::CoolDown, "cannot set up TLS".into());
         let client = self.client.get().await.map_err(no_client)?;
@@ -96,12 +97,7 @@ impl Transport {
     }
 
     /// Gives the response to `body` to `decoder`, and tells `call` when the reply starts.
-    pub async fn chat(
-        &self,
-        body: Vec<u8>,
-        decoder: &mut Decoder<'_>,
-        call: &ModelCall<'_>,
-    ) -> Result<(), RequestError> {
+    pub async fn chat(&self, body: Bytes, decoder: &mut Decoder<'_>, call: &ModelCall<'_>) -> Result<(), RequestError> {
         let mut deadline = Instant::now() + self.first_token_timeout;
         // Boxed, so that what it takes to connect is freed while the reply streams.
         let mut response = Box::pin(self.send(self.chat_url.clone(), Some(body), self.first_token_timeout)).await?;

@@ -9,6 +9,7 @@ use super::{
     inbox::{self, Command},
     leases::Claim,
     log::Log,
+    model_calls::{ModelCalls, insert_blocks},
 };
 use crate::{
     domain::{
@@ -17,7 +18,7 @@ use crate::{
     store::{
         Store,
         conversations::{MessageInsert, insert_messages, usage},
-        db::{Result, Session, each, row, sql, to_json},
+        db::{Param, Result, Session, each, row, sql, to_json},
         files::{Attachment, attach},
         jobs,
     },
@@ -54,6 +55,7 @@ impl Append {
 /// What is written in the same commit as the events that cause it.
 #[derive(Clone, Default)]
 pub struct SideEffects {
+    pub model_calls: ModelCalls,
     pub jobs: Vec<Job>,
     /// Commands for the inboxes of other runs, such as a child's result for its parent.
     pub commands: Vec<(RunId, Command)>,
@@ -163,6 +165,8 @@ pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<A
         }
     }
 
+    insert_blocks(tx, &Vec::from_iter(held.iter().map(|it| (&it.claim, &it.effects.model_calls)))).await?;
+
     let mut made_ready = finish(tx, &finishing_runs(&held)).await?;
     for Append { claim, effects, release, .. } in held {
         for job in &effects.jobs {
@@ -193,13 +197,17 @@ pub(super) async fn write(tx: &mut Session, appends: &[&Append]) -> Result<Vec<A
 async fn insert_events(tx: &mut Session, appends: &[&Append]) -> Result<HashSet<(RunId, i64)>> {
     let lock = tx.dialect("", "FOR NO KEY UPDATE OF r");
     let insert = format!(
-        "WITH v (run, epoch, seq, body) AS ({{rows}})
-         INSERT INTO events (run, seq, event_format, body)
-         SELECT v.run, v.seq, {EVENT_FORMAT}, v.body FROM v CROSS JOIN runs r WHERE r.id = v.run AND r.epoch = v.epoch {lock}
-         ON CONFLICT (run, seq) DO UPDATE SET body = excluded.body
+        "WITH v (run, epoch, seq, body, model_calls) AS ({{rows}})
+         INSERT INTO events (run, seq, event_format, body, model_calls)
+         SELECT v.run, v.seq, {EVENT_FORMAT}, v.body, v.model_calls
+         FROM v CROSS JOIN runs r WHERE r.id = v.run AND r.epoch = v.epoch {lock}
+         ON CONFLICT (run, seq) DO UPDATE SET body = excluded.body, model_calls = excluded.model_calls
          RETURNING run, seq"
     );
-    let rows = appends.iter().map(|it| row![it.claim.run, it.claim.epoch, it.seq, to_json(&*it.events)]);
+    let rows = appends.iter().map(|it| {
+        let model_calls = Param::Text(it.effects.model_calls.column().map(Into::into));
+        row![it.claim.run, it.claim.epoch, it.seq, to_json(&*it.events), model_calls]
+    });
     Ok(each(&insert, rows).all(tx).await?.into_iter().collect())
 }
 

@@ -7,6 +7,7 @@ mod inbox;
 mod leases;
 mod list;
 mod log;
+mod model_calls;
 mod read;
 mod writer;
 
@@ -15,5 +16,6 @@ pub use append::{Append, Appended, Release, SideEffects};
 pub use inbox::{Command, Inbox};
 pub use leases::{Claim, Scope};
 pub use list::RunFilter;
+pub use model_calls::CallRecorder;
 pub use read::{RunProgress, RunRow};
 pub(super) use writer::GroupCommit;

@@ -2,7 +2,9 @@
 
 mod approvals;
 mod backup;
+mod model_calls;
 mod runs;
+mod usage;
 mod walk;
 
 use axum::http::Method;

@@ -169,7 +169,8 @@ async fn assert_nothing_is_left_of_ann(setup: &Setup) {
     };
     for place in database.column::<String>(list).await {
         let (table, column) = place.split_once(' ').unwrap();
-        let hers = format!(r#""{column}" LIKE '%{SECRET}%' OR "{column}" LIKE '%"alice"%"ann"%'"#);
+        let hers =
+            format!(r#""{column}" LIKE '%{SECRET}%' OR "{column}" LIKE '%"alice"%"ann"%' OR "{column}" = '{ANN}'"#);
         assert_eq!(database.number(&format!("SELECT count(*) FROM {table} WHERE {hers}")).await, 0, "{place}");
     }
 }

@@ -3,7 +3,7 @@
 use std::{future::ready, sync::Mutex};
 
 use ::errand::{
-    domain::Usage,
+    domain::{RequestOutcome, Usage},
     llm::{Listener, Model},
 };
 use axum::response::IntoResponse;
@@ -15,8 +15,8 @@ use crate::support::*;
 struct Tally(Mutex<(Usage, String)>);
 
 impl Listener for Tally {
-    fn spent(&self, usage: Usage) {
-        self.0.lock().unwrap().0 += usage;
+    fn request_ended(&self, _: &[u8], outcome: &RequestOutcome) {
+        self.0.lock().unwrap().0 += outcome.usage;
     }
 
     fn text(&self, piece: &str) {

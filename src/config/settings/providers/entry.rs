@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::vendors::{COMPATIBLE, VENDORS, Vendor, WireFormat};
-use crate::config::{ConfigError, ConfigFile, Env, ProviderSection};
+use crate::config::{ConfigError, ConfigFile, Env, Price, ProviderSection};
 
 const CONTEXT_TOKENS: RangeInclusive<usize> = 256..=100_000_000;
 const OUTPUT_TOKENS: RangeInclusive<usize> = 1..=100_000_000;
@@ -135,20 +135,24 @@ fn check_section(file: &ConfigFile, name: &str, section: &ProviderSection) -> Re
     }
     file.check_range(&["providers", name, "first_token_timeout_secs"], section.first_token_timeout_secs, TIMEOUT_SECS)?;
     file.check_range(&["providers", name, "idle_timeout_secs"], section.idle_timeout_secs, TIMEOUT_SECS)?;
-    let check = |table: &[&str], context_tokens, max_output_tokens, extras: &Map<String, Value>| {
-        file.check_range(&[table, &["context_tokens"]].concat(), context_tokens, CONTEXT_TOKENS)?;
-        file.check_range(&[table, &["max_output_tokens"]].concat(), max_output_tokens, OUTPUT_TOKENS)?;
-        let is_set = |field: &&str| match field.split_once('.') {
-            Some((outer, inner)) => extras.get(outer).is_some_and(|outer| outer.get(inner).is_some()),
-            None => extras.contains_key(*field),
+    let check =
+        |table: &[&str], context_tokens, max_output_tokens, price: Option<Price>, extras: &Map<String, Value>| {
+            for usd in price.into_iter().flat_map(|price| [Some(price.input), Some(price.output), price.cached]) {
+                file.check_range(&[table, &["price"]].concat(), usd, 0.0..=1e6)?;
+            }
+            file.check_range(&[table, &["context_tokens"]].concat(), context_tokens, CONTEXT_TOKENS)?;
+            file.check_range(&[table, &["max_output_tokens"]].concat(), max_output_tokens, OUTPUT_TOKENS)?;
+            let is_set = |field: &&str| match field.split_once('.') {
+                Some((outer, inner)) => extras.get(outer).is_some_and(|outer| outer.get(inner).is_some()),
+                None => extras.contains_key(*field),
+            };
+            match RESERVED.split(' ').find(is_set) {
+                Some(field) => Err(file.mistake(&[table, &["extras", field]].concat(), "Errand sets this itself")),
+                None => Ok(()),
+            }
         };
-        match RESERVED.split(' ').find(is_set) {
-            Some(field) => Err(file.mistake(&[table, &["extras", field]].concat(), "Errand sets this itself")),
-            None => Ok(()),
-        }
-    };
-    check(&table, section.context_tokens, section.max_output_tokens, &section.extras)?;
+    check(&table, section.context_tokens, section.max_output_tokens, section.price, &section.extras)?;
     section.models.iter().try_for_each(|(model, own)| {
-        check(&["providers", name, "models", model], own.context_tokens, own.max_output_tokens, &own.extras)
+        check(&["providers", name, "models", model], own.context_tokens, own.max_output_tokens, own.price, &own.extras)
     })
 }

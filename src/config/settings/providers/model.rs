@@ -8,7 +8,7 @@ use super::{
     entry::ProviderEntry,
     vendors::{COMPATIBLE, SchemaRules, Vendor, WireFormat, is_openai_model},
 };
-use crate::config::{ModelSection, ToolProtocol};
+use crate::config::{ModelSection, Price, ToolProtocol};
 
 const DEFAULT_OUTPUT_TOKENS: usize = 8192;
 
@@ -26,6 +26,7 @@ pub struct ModelSettings {
     /// False if the window is only the vendor's default.
     pub window_is_certain: bool,
     pub max_output: usize,
+    pub price: Option<Price>,
 }
 
 impl ProviderEntry {
@@ -55,6 +56,7 @@ impl ProviderEntry {
             tool_protocol: own.tool_protocol.or(shared.tool_protocol).or(prefers_text.then_some(ToolProtocol::Text)),
             window: window.unwrap_or(vendor.context_tokens),
             window_is_certain: window.is_some() || vendor.wire == WireFormat::Ollama,
+            price: own.price.or(shared.price),
             max_output: own.max_output_tokens.or(shared.max_output_tokens).unwrap_or(DEFAULT_OUTPUT_TOKENS),
         }
     }

@@ -2,6 +2,7 @@
 
 mod owners;
 mod runs;
+mod usage;
 
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use utoipa_axum::router::OpenApiRouter;
@@ -12,7 +13,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
-    OpenApiRouter::new().merge(runs::routes()).merge(owners::routes())
+    OpenApiRouter::new().merge(runs::routes()).merge(owners::routes()).merge(usage::routes())
 }
 
 /// The run's owner, once the audit log has what the admin is about to do.
