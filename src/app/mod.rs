@@ -60,7 +60,9 @@ impl App {
     /// Gives later runs the agents, providers and tools of `config`. If it has a mistake, the old ones stay. The old
     /// tools' processes end with the last run that has them.
     pub async fn reconfigure(&self, config: &Config, tools: Registry) -> Result<(), ConfigError> {
-        self.engine.replace_snapshot(snapshot(config, Chain::from_config(config)?, tools, &self.store).await?);
+        let snapshot = snapshot(config, Chain::from_config(config)?, tools, &self.store).await?;
+        snapshot.toolbox.warm_up().await;
+        self.engine.replace_snapshot(snapshot);
         Ok(())
     }
 

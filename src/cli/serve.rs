@@ -26,10 +26,8 @@ pub(super) struct Args {
 impl Args {
     /// The settings, with the flags on top.
     pub fn env(self) -> Result<Env, ConfigError> {
-        let mut env = Env::load()?;
-        env.set("ERRAND_HOST", self.host.unwrap_or_default());
-        env.set("ERRAND_PORT", self.port.map(|port| port.to_string()).unwrap_or_default());
-        Ok(env)
+        let port = self.port.map(|port| port.to_string());
+        Env::load_with(vec![("ERRAND_HOST", self.host.unwrap_or_default()), ("ERRAND_PORT", port.unwrap_or_default())])
     }
 }
 
@@ -38,25 +36,23 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     logging::start(&env, "info")?;
     logging::log_panics();
     raise_open_file_limit();
-    let (mut stop, _hangups) = (Stop::for_service()?, log_hangups()?);
+    // Caught from here on, since by default SIGHUP would end the process.
+    let (mut stop, mut hangups) = (Stop::for_service()?, signal(SignalKind::hangup())?);
     let config = Config::from_env(env)?;
     // Start-up can wait for a long time, for older processes to leave the database.
     let Some(server) = stop.or(Server::bind(&config, Registry::default())).await.transpose()? else {
         return Ok(ExitCode::SUCCESS);
     };
     tracing::info!(url = format!("http://{}", server.address()?), "listening");
+    let reload = server.reload_trigger();
+    let _reloading = AbortOnDropHandle::new(tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            tracing::info!("SIGHUP asks for a reload");
+            reload.notify_one();
+        }
+    }));
     server.run(stop.requested()).await;
     Ok(ExitCode::SUCCESS)
-}
-
-/// By default SIGHUP would end the process at once, in the middle of its tool calls.
-fn log_hangups() -> std::io::Result<AbortOnDropHandle<()>> {
-    let mut hangups = signal(SignalKind::hangup())?;
-    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
-        while hangups.recv().await.is_some() {
-            tracing::info!("SIGHUP is ignored; SIGTERM stops the service");
-        }
-    })))
 }
 
 /// A streamed run holds two sockets, and the usual soft limit is 1,024.

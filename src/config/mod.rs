@@ -3,12 +3,14 @@
 
 mod error;
 mod file;
+mod reload;
 mod settings;
 mod sources;
 
 pub use error::ConfigError;
 use error::Result;
 pub use file::*;
+pub use reload::SettingsSource;
 pub use settings::*;
 pub use sources::Env;
 
@@ -22,6 +24,7 @@ pub struct Config {
     pub providers: ProviderSettings,
     pub tools: ToolSettings,
     pub file: ConfigFile,
+    pub source: SettingsSource,
 }
 
 impl Config {
@@ -47,6 +50,7 @@ impl Config {
             providers: ProviderSettings::read(&env, &file)?,
             tools: ToolSettings::read(&env)?,
             file,
+            source: SettingsSource(env),
         })
     }
 }

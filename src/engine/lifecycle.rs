@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -44,6 +47,16 @@ impl Engine {
     /// Runs that are under way keep the settings that they have.
     pub(crate) fn replace_snapshot(&self, snapshot: Snapshot) {
         self.parts.worker.replace_snapshot(snapshot);
+    }
+
+    /// Notified when this process should read its settings again.
+    pub(crate) fn reload_requests(&self) -> Arc<Notify> {
+        self.parts.lease.reload_requests.clone()
+    }
+
+    /// Each finds out when it next renews its lease.
+    pub(crate) async fn ask_others_to_reload(&self) -> Result<()> {
+        Ok(self.parts.worker.store.ask_others_to_reload(self.parts.worker.id).await?)
     }
 
     /// Whether this process can take a run now.

@@ -9,12 +9,16 @@ mod multipart;
 mod page;
 mod problem;
 mod protocols;
+mod reload;
 mod routes;
 mod run_body;
 mod server;
 mod sse;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, RwLock},
+    time::Duration,
+};
 
 pub use auth::AUDIT_TARGET;
 use axum::{
@@ -41,7 +45,8 @@ struct ServerState {
     conversations: Conversations,
     administration: Administration,
     files: Files,
-    auth: auth::Auth,
+    auth: RwLock<Arc<auth::Auth>>,
+    reloader: tokio::sync::Mutex<reload::Reloader>,
     cors_origins: CorsOrigins,
     base_path: String,
     public_url: Option<String>,

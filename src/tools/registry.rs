@@ -42,6 +42,13 @@ impl Registry {
     }
 
     /// Without those of personal memory, whose names other tools may have too.
+    /// A set of its own with the same tools, to which other settings can add theirs.
+    pub fn duplicate(&self) -> Self {
+        let duplicate = Self::default();
+        duplicate.change(|tools| tools.added = self.0.read().expect("never poisoned").added.clone());
+        duplicate
+    }
+
     pub fn all(&self) -> Vec<Arc<Registered>> {
         self.offered(|tool| tool.about.personal.is_none())
     }

@@ -22,13 +22,13 @@ async fn refunding() -> (Shop, Provider, Setup) {
 }
 
 #[tokio::test]
-async fn the_service_logs_a_hangup_and_goes_on() {
+async fn the_service_reloads_on_a_hangup_and_goes_on() {
     let (shop, _model, setup) = refunding().await;
     let app = setup.start().await;
     let run = app.start("Refund order 7").await;
     shop.gate.until_holding(1).await;
     app.signal(libc::SIGHUP);
-    eventually("the signal is logged", async || app.log().contains("SIGHUP").then_some(())).await;
+    eventually("it has reloaded", async || app.log().contains("reloaded the settings").then_some(())).await;
     shop.gate.open();
 
     let run = app.until(&run, "completed").await;

@@ -8,29 +8,44 @@ use super::{ConfigError, Result, dotenv, text};
 
 /// Never copied into the process's own environment, so child processes do not inherit `.env`.
 #[derive(Default, Clone)]
-pub struct Env(HashMap<String, String>);
+pub struct Env {
+    values: HashMap<String, String>,
+    /// What was put on top of the process's settings. None if a program gave the values itself.
+    flags: Option<Vec<(&'static str, String)>>,
+}
 
 impl Env {
     pub fn load() -> Result<Self> {
+        Self::load_with(Vec::new())
+    }
+
+    pub fn load_with(flags: Vec<(&'static str, String)>) -> Result<Self> {
         let process =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        dotenv::parse(&text::read(".env")?.unwrap_or_default(), &process.collect())
+        let mut env = dotenv::parse(&text::read(".env")?.unwrap_or_default(), &process.collect())?;
+        flags.iter().for_each(|(name, value)| env.set(*name, value));
+        Ok(Self { flags: Some(flags), ..env })
+    }
+
+    /// With `.env` as it is now, if that is where the values came from.
+    pub(in crate::config) fn reload(&self) -> Result<Self> {
+        self.flags.clone().map_or_else(|| Ok(self.clone()), Self::load_with)
     }
 
     /// Overrides a setting, as a flag does. An empty value counts as unset.
     pub fn set(&mut self, name: impl Into<String>, value: impl AsRef<str>) {
         let value = value.as_ref().trim();
         if !value.is_empty() {
-            self.0.insert(name.into(), value.to_owned());
+            self.values.insert(name.into(), value.to_owned());
         }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.values.get(name).map(String::as_str)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// A list with commas.

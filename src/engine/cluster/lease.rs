@@ -1,8 +1,14 @@
 //! This process's lease. While it lasts, no other process takes over the runs and jobs that this one has claimed.
 
-use std::{sync::Mutex, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
 use super::log_failure;
 use crate::{engine::run::Worker, store::StoreError};
@@ -12,6 +18,8 @@ const RENEWALS_PER_LEASE: u32 = 5;
 pub struct Lease {
     length: Duration,
     times: Mutex<Times>,
+    /// Notified when a renewal shows that another process has asked this one to reload.
+    pub reload_requests: Arc<Notify>,
 }
 
 #[derive(Clone, Copy)]
@@ -23,7 +31,8 @@ struct Times {
 impl Lease {
     pub async fn acquire(worker: &Worker, length: Duration) -> Result<Self, StoreError> {
         worker.store.renew_lease(worker.id, length).await?;
-        Ok(Self { length, times: Mutex::new(Times { renewed_at: Instant::now(), no_takeover_before: Instant::now() }) })
+        let times = Mutex::new(Times { renewed_at: Instant::now(), no_takeover_before: Instant::now() });
+        Ok(Self { length, times, reload_requests: Arc::default() })
     }
 
     /// The time between renewals.
@@ -41,11 +50,15 @@ impl Lease {
     }
 
     pub async fn keep(&self, worker: &Worker) {
-        let mut pause = self.period();
+        let (mut pause, mut reloads_seen) = (self.period(), 0);
         loop {
             let since = Instant::now();
             sleep(pause).await;
-            let renewed = worker.store.renew_lease(worker.id, self.length).await.inspect_err(log_failure).is_ok();
+            let reloads = worker.store.renew_lease(worker.id, self.length).await.inspect_err(log_failure).ok();
+            if reloads.is_some_and(|reloads| std::mem::replace(&mut reloads_seen, reloads) < reloads) {
+                self.reload_requests.notify_one();
+            }
+            let renewed = reloads.is_some();
             pause = if renewed { self.period() } else { self.period() / 4 };
             let mut times = self.times.lock().expect("never poisoned");
             // What kept this process from the database may have kept the others too. They get a whole lease to

@@ -26,7 +26,7 @@ pub async fn require_admin(
     next: Next,
 ) -> Result<Response, Problem> {
     if request.uri().path().starts_with("/api/admin/") {
-        let auth = &state.auth;
+        let auth = state.auth();
         let caller = auth.identify(request.headers()).await?;
         if !auth.is_admin(&caller) {
             let detail = "Only callers in ERRAND_ADMINS may do this, and a key only without X-User-Id.";

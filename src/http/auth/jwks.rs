@@ -28,7 +28,7 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct Jwks {
     url: Url,
     client: HttpClient,
-    cached: Mutex<Option<KeySet>>,
+    cached: Arc<Mutex<Option<KeySet>>>,
     /// Held while fetching, so that one request serves all who wait.
     next_fetch_at: tokio::sync::Mutex<Instant>,
 }
@@ -48,7 +48,14 @@ enum Lookup {
 impl Jwks {
     pub fn new(url: Url, network: &NetworkSettings) -> Self {
         let client = HttpClient::with(network, |builder| builder.timeout(FETCH_TIMEOUT));
-        Self { url, client, cached: Mutex::default(), next_fetch_at: Instant::now().into() }
+        Self { url, client, cached: Arc::default(), next_fetch_at: Instant::now().into() }
+    }
+
+    /// Keeps the keys through a reload, during which the issuer may be down.
+    pub fn inherit(&mut self, earlier: &Self) {
+        if self.url == earlier.url {
+            self.cached = earlier.cached.clone();
+        }
     }
 
     pub async fn key(&self, id: Option<&str>, family: AlgorithmFamily) -> Result<Option<Arc<DecodingKey>>, Problem> {

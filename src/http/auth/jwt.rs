@@ -23,7 +23,7 @@ pub(super) struct JwtVerifier {
     issuer: Arc<str>,
     audience: Arc<str>,
     secret: Option<Arc<DecodingKey>>,
-    jwks: Option<Jwks>,
+    pub jwks: Option<Jwks>,
 }
 
 #[derive(Default, Deserialize)]

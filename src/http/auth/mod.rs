@@ -52,6 +52,19 @@ impl Auth {
         })
     }
 
+    /// Takes the place of `earlier` in a running service.
+    pub fn succeeding(mut self, earlier: &Self) -> Result<Self, ConfigError> {
+        if earlier.is_required() && !self.is_required() {
+            let problem = "without it or a JWT setting every caller would be an admin; that needs a restart";
+            return Err(ConfigError::setting("ERRAND_API_KEYS", problem));
+        }
+        let (own, known) = (self.jwts.as_mut().and_then(|it| it.jwks.as_mut()), earlier.jwts.as_ref());
+        if let Some((own, known)) = own.zip(known.and_then(|it| it.jwks.as_ref())) {
+            own.inherit(known);
+        }
+        Ok(self)
+    }
+
     fn is_admin(&self, caller: &Owner) -> bool {
         *caller == Owner::Local || self.admins.contains(caller)
     }
@@ -83,7 +96,7 @@ impl FromRequestParts<SharedState> for Owner {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &SharedState) -> Result<Self, Problem> {
-        state.auth.identify(&parts.headers).await
+        state.auth().identify(&parts.headers).await
     }
 }
 

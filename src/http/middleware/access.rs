@@ -18,7 +18,7 @@ const API_PATHS: [&str; 3] = ["/api/", "/v1/", "/metrics"];
 
 pub async fn guard(State(state): State<SharedState>, request: Request, next: Next) -> Result<Response, Problem> {
     let headers = request.headers();
-    if !state.auth.is_required() {
+    if !state.auth().is_required() {
         require_local(headers)?;
     }
     if !API_PATHS.iter().any(|prefix| request.uri().path().starts_with(prefix)) {

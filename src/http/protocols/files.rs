@@ -75,7 +75,7 @@ impl<T: DeserializeOwned> FromRequest<SharedState> for ChatRequest<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &SharedState) -> Result<Self, Problem> {
-        let owner = state.auth.identify(request.headers()).await?;
+        let owner = state.auth().identify(request.headers()).await?;
         let links = FileLinks::absolute(state, request.headers());
         let (bytes, _memory) = LimitedBody::of(request)?.with_files().read(MAX_CHAT_BYTES).await?;
         let mut json = match bytes.len() {

@@ -76,7 +76,7 @@ impl FromRequest<SharedState> for Start {
 
     async fn from_request(request: Request, state: &SharedState) -> Result<Self, Problem> {
         let headers = request.headers().clone();
-        let owner = state.auth.identify(&headers).await?;
+        let owner = state.auth().identify(&headers).await?;
         // A link checker's HEAD must not start a run.
         if request.method() == Method::HEAD {
             return Err(Problem::wrong_method());

@@ -6,12 +6,14 @@ mod connections;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::Notify};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::connections::{Connections, listen};
 use super::{
     ServerState, SharedState,
     auth::{Auth, UrlTokens},
+    reload::Reloader,
     routes::metrics,
 };
 use crate::{
@@ -41,15 +43,16 @@ impl Server {
         let listener =
             listen(address).with_context(|| format!("cannot listen on {address} (see --host and --port)"))?;
         metrics::recorder();
-        let app = App::open(config, tools, Scope::AnyRun).await?;
+        let app = App::open(config, tools.duplicate(), Scope::AnyRun).await?;
         let state = ServerState {
             events_tokens: UrlTokens::load(&app, "events_url", EVENTS_URL_LIFETIME).await?,
             file_tokens: UrlTokens::load(&app, "file_url", settings.link_lifetime).await?,
+            reloader: Reloader::new(app.clone(), config, tools).into(),
             engine: app.engine,
             conversations: app.conversations,
             administration: app.administration,
             files: app.files,
-            auth,
+            auth: Arc::new(auth).into(),
             cors_origins: settings.cors_origins.clone(),
             base_path: settings.base_path.clone(),
             public_url: settings.public_url.clone(),
@@ -62,11 +65,24 @@ impl Server {
         self.listener.local_addr()
     }
 
+    /// Notifying it makes the running service read its settings again.
+    pub fn reload_trigger(&self) -> Arc<Notify> {
+        self.state.engine.reload_requests()
+    }
+
     /// Serves until `stop` resolves. It keeps answering while runs drain, so that their readers get to the end.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let connections = Connections::new(self.state.clone(), self.read_timeout);
+        let (state, requests) = (self.state.clone(), self.reload_trigger());
+        let reloading = AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                requests.notified().await;
+                state.reload().await.ok();
+            }
+        }));
         let stopped = async {
             stop.await;
+            drop(reloading);
             tracing::info!("shutting down");
             self.state.engine.shutdown().await;
         };

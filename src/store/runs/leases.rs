@@ -54,16 +54,21 @@ const RUNNING: &str = "status <> 'completed' AND status = 'running'";
 const MAKE_READY: &str = "UPDATE runs SET status = 'ready', epoch = epoch + 1";
 
 impl Store {
-    pub async fn renew_lease(&self, worker: WorkerId, lease: Duration) -> Result<()> {
+    /// Returns how often the worker has been asked to reload its settings.
+    pub async fn renew_lease(&self, worker: WorkerId, lease: Duration) -> Result<i64> {
         let mut tx = self.db.begin_reserved().await?;
         let now = database_now(&tx);
         let renew = sql(format!(
             "INSERT INTO workers (id, expires_at, format) VALUES ($1, {now} + $2, {EVENT_FORMAT})
-             ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at"
+             ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at RETURNING reloads"
         ));
-        renew.bind(worker).bind(lease.as_millis() as i64).run(&mut tx).await?;
+        let (reloads,) = renew.bind(worker).bind(lease.as_millis() as i64).one(&mut tx).await?;
         sql(format!("DELETE FROM workers WHERE expires_at < {now} - 86400000")).run(&mut tx).await?;
-        tx.commit().await
+        tx.commit().await.map(|()| reloads)
+    }
+
+    pub async fn ask_others_to_reload(&self, worker: WorkerId) -> Result<()> {
+        self.write::<()>(sql("UPDATE workers SET reloads = reloads + 1 WHERE id <> $1").bind(worker)).await.map(drop)
     }
 
     /// Takes up to `limit` runs that are ready and, if `take_over`, runs whose driver's lease has run out.

@@ -3,6 +3,7 @@
 mod approvals;
 mod backup;
 mod model_calls;
+mod reload;
 mod runs;
 mod usage;
 mod walk;

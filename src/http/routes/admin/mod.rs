@@ -1,6 +1,7 @@
 //! The routes under `/api/admin`, which reach across owners. `auth::require_admin` has checked the caller.
 
 mod owners;
+mod reload;
 mod runs;
 mod usage;
 
@@ -13,7 +14,7 @@ use crate::{
 };
 
 pub(super) fn routes() -> OpenApiRouter<SharedState> {
-    OpenApiRouter::new().merge(runs::routes()).merge(owners::routes()).merge(usage::routes())
+    OpenApiRouter::new().merge(runs::routes()).merge(owners::routes()).merge(reload::routes()).merge(usage::routes())
 }
 
 /// The run's owner, once the audit log has what the admin is about to do.
