@@ -6,6 +6,7 @@ mod archives;
 mod conversations;
 pub mod doctor;
 mod files;
+mod run_task;
 
 use std::sync::Arc;
 

@@ -22,7 +22,7 @@ async fn reports_accuracy_calls_and_tokens() {
 
     let ran = setup.run(&["eval", "tasks.jsonl"], "").await;
     let lines: Vec<_> = ran.stdout.lines().collect();
-    assert!(ran.ok && lines.len() == 3, "{ran:?}");
+    assert!(!ran.ok && ran.stderr.contains("1 of 2 tasks passed") && lines.len() == 3, "{ran:?}");
     assert!(lines[0].starts_with("pass  product") && lines[0].contains("2 calls"), "{ran:?}");
     assert!(
         lines[1].starts_with("FAIL  capital") && lines[1].ends_with("no 11 in: LIMA has 110 districts."),
@@ -54,7 +54,7 @@ async fn a_bad_file_is_refused_before_any_task_runs() {
     let model = model().await;
     for (file, cause) in [
         (String::new(), "no tasks"),
-        (format!("{TASKS}{{\"question\": \"Why?\"}}"), "missing field `expect` at line 3"),
+        (format!("{TASKS}{{\"question\": \"Why?\"}}"), "task 3: it has no `expect`"),
         (format!("{TASKS}{{\"question\": \"Why?\", \"expect\": []}}"), "task 3: `expect` is empty"),
         (format!("{TASKS}{{\"question\": \" \", \"expect\": 1}}"), "task 3: `question` is blank"),
         (format!("{TASKS}question,expect"), "line 3"),

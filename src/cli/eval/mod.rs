@@ -1,23 +1,26 @@
-//! `errand eval`: runs the agent on each task of a file, and reports accuracy, model calls, tokens and time.
+//! `errand eval`: runs the agent on each task of a file, reports accuracy, model calls, tokens and time, and fails if
+//! too few tasks pass.
 
 mod expected;
+mod score;
 mod tasks;
 
-use std::{
-    path::PathBuf,
-    process::ExitCode,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use score::{Scored, score};
 use serde::Serialize;
 use tasks::EvalTask;
 
-use super::{ask::run_unattended, own_app, print_line, signals::Stop, terminal::inert};
+use super::{
+    own_app, print_line,
+    signals::Stop,
+    terminal::{inert, inert_json},
+};
 use crate::{
-    domain::{Run, RunRequest, Usage, headline},
-    engine::Engine,
+    app::App,
+    domain::{Usage, headline},
 };
 
 #[derive(clap::Args)]
@@ -27,19 +30,16 @@ pub(super) struct Args {
     /// Print one JSON report, with every run in full
     #[arg(long)]
     json: bool,
-    /// A named agent from errand.toml
+    /// A named agent from errand.toml, for the tasks that name none
     #[arg(long)]
     agent: Option<String>,
+    /// Exit with 1 unless this share of the tasks passes, from 0 to 1
+    #[arg(long, value_name = "SHARE", default_value = "1", value_parser = share, overrides_with = "min_accuracy")]
+    min_accuracy: f64,
 }
 
-#[derive(Serialize)]
-struct Scored {
-    id: String,
-    correct: bool,
-    /// What was expected and is not in the answer.
-    missing: Vec<String>,
-    seconds: f64,
-    run: Run,
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1, such as 0.9")
 }
 
 #[derive(Default, Serialize)]
@@ -54,35 +54,41 @@ struct Report {
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let tasks = tasks::read(&args.file).with_context(|| args.file.display().to_string())?;
+    let tasks = tasks::read(&args.file, args.agent.as_deref()).with_context(|| args.file.display().to_string())?;
     let mut stop = Stop::for_command()?;
-    let engine = own_app(&mut stop).await?.engine;
+    let app = own_app(&mut stop).await?;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?;
     let bar = ProgressBar::new(tasks.len() as u64).with_style(style);
     bar.enable_steady_tick(Duration::from_secs(1));
-    let report = stop.or(score_all(&engine, tasks, &args, &bar)).await;
+    let report = stop.or(score_all(&app, &tasks, &args, &bar)).await;
     bar.finish_and_clear();
-    engine.shutdown().await;
+    app.engine.shutdown().await;
 
     let report = report.context("the evaluation was cancelled")??;
-    print_line(&if args.json { serde_json::to_string_pretty(&report)? } else { report.summary() })?;
+    print_line(&if args.json { inert_json(&report)? } else { report.summary() })?;
     let errors: Vec<_> = report.tasks.iter().filter_map(|task| task.run.error.as_ref()).collect();
     if errors.len() == report.total {
         bail!("every run failed: {}", errors[0].detail);
     }
+    let Report { correct, total, accuracy, .. } = report;
+    ensure!(
+        accuracy >= args.min_accuracy,
+        "{correct} of {total} tasks passed, and --min-accuracy is {}",
+        args.min_accuracy
+    );
     Ok(ExitCode::SUCCESS)
 }
 
-/// One at a time, each in a new conversation, so that neither times nor answers depend on the other tasks.
-async fn score_all(engine: &Engine, tasks: Vec<EvalTask>, args: &Args, bar: &ProgressBar) -> anyhow::Result<Report> {
+/// One at a time, so that neither times nor answers depend on the other tasks.
+async fn score_all(app: &App, tasks: &[EvalTask], args: &Args, bar: &ProgressBar) -> anyhow::Result<Report> {
+    let place = |index: usize| format!("{}: task {}", args.file.display(), index + 1);
+    for (index, task) in tasks.iter().enumerate() {
+        task.check_names(&app.engine.snapshot()).with_context(|| place(index))?;
+    }
     let mut report = Report::default();
-    for EvalTask { id, question, expect } in tasks {
-        bar.set_message(inert(&headline(&id, 40)));
-        let started = Instant::now();
-        let run = run_unattended(engine, RunRequest { agent: args.agent.clone(), ..RunRequest::new(question) }).await?;
-        let seconds = started.elapsed().as_secs_f64();
-        let missing = expected::missing(expect, run.answer.as_deref().unwrap_or_default());
-        let scored = Scored { id, correct: missing.is_empty(), missing, seconds, run };
+    for (index, task) in tasks.iter().enumerate() {
+        bar.set_message(inert(&headline(&task.id, 40)));
+        let scored = score(app, task).await.with_context(|| place(index))?;
         if !args.json {
             bar.suspend(|| print_line(&inert(&scored.line())))?;
         }
@@ -92,28 +98,12 @@ async fn score_all(engine: &Engine, tasks: Vec<EvalTask>, args: &Args, bar: &Pro
     Ok(report)
 }
 
-impl Scored {
-    fn line(&self) -> String {
-        let Self { run, seconds, .. } = self;
-        let (mark, remark) = match (&run.error, &run.answer) {
-            _ if self.correct => ("pass", String::new()),
-            (Some(error), _) => ("FAIL", format!("  {}", error.detail)),
-            (None, answer) => {
-                let answer = headline(answer.as_deref().unwrap_or_default(), 80);
-                ("FAIL", format!("  no {} in: {answer}", self.missing.join(", ")))
-            }
-        };
-        let (id, calls, tokens) = (headline(&self.id, 40), run.usage.model_calls, run.usage.tokens());
-        format!("{mark}  {id:<16} {calls:>2} calls {tokens:>6} tokens {seconds:>6.1} s{remark}")
-    }
-}
-
 impl Report {
     fn add(&mut self, task: Scored) {
         self.correct += usize::from(task.correct);
         self.total += 1;
         self.accuracy = self.correct as f64 / self.total as f64;
-        self.usage += task.run.usage;
+        self.usage += task.usage;
         self.seconds += task.seconds;
         self.tasks.push(task);
     }

@@ -3,6 +3,7 @@
 mod event;
 mod plan;
 mod request;
+mod stubs;
 mod tool_call;
 mod update;
 
@@ -15,6 +16,8 @@ use utoipa::ToSchema;
 
 pub use self::{event::*, plan::*, request::*, tool_call::*, update::*};
 use super::{DEFAULT_AGENT, DocumentSource, ProviderFailure, RunId, StepId, Usage};
+pub use self::{event::*, plan::*, request::*, stubs::*, tool_call::*, update::*};
+use super::{DEFAULT_AGENT, ProviderFailure, RunId, StepId, Usage};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Run {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::domain::{Content, RunId, is_default};
+use crate::domain::{Content, RunId, Stubs, is_default};
 
 /// Unset fields take the agent's value, then the service's.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,9 @@ pub struct RunRequest {
     /// Tools with effects are not offered.
     #[serde(skip_serializing_if = "is_default")]
     pub read_only: bool,
+    /// For an evaluation. They are stored with the run, so they hold in any process that takes it over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stubs: Option<Arc<Stubs>>,
     /// The suspended call that this run's answer resolves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<ParentCall>,

@@ -206,6 +206,11 @@ impl Performer {
         state: &State,
     ) -> BoxFuture<'static, Performed> {
         let (call_id, name, arguments) = (call.id.clone(), call.tool.clone(), call.arguments.clone());
+        if let Some(result) = context.request.stubs.as_ref().and_then(|stubs| stubs.result(&name, &arguments)) {
+            let output = action::capped(result.output.text()).into();
+            let result = Arc::new(CallResult { output, ..result });
+            return Box::pin(std::future::ready(Performed::Event(Event::ToolFinished { call_id, result })));
+        }
         let found = state.calls.iter().filter_map(Call::result).flat_map(|result| &result.links);
         let links: Vec<_> = context.past.links.iter().chain(found).cloned().collect();
         let run = async move {

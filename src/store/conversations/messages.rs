@@ -66,6 +66,15 @@ pub enum MessageDetail {
 }
 
 impl Store {
+    /// The last `count` messages that preceded a run's own. One that has not had its turn yet has none.
+    pub async fn messages_before_run(&self, run: RunId, count: usize) -> Result<Vec<StoredMessage>> {
+        let find = sql("SELECT conversation, idx FROM messages
+                        WHERE conversation = (SELECT conversation FROM runs WHERE id = $1) AND run = $1 ORDER BY idx LIMIT 1");
+        let found: Option<(ConversationKey, i64)> = find.bind(run).optional(&mut self.read().await?).await?;
+        let (conversation, own) = found.unwrap_or_default();
+        self.messages_at(conversation, &Vec::from_iter((own - count as i64).max(0)..own), MessageDetail::TextOnly).await
+    }
+
     /// As many of the messages with these ascending indexes as fit in a page, and at least one. `next` is the first
     /// index that was left out.
     pub async fn message_page(

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod backup;
+mod eval;
 mod model_calls;
 mod reload;
 mod runs;

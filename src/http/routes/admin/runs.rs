@@ -2,6 +2,7 @@
 
 use axum::{Json, extract::State, http::HeaderMap, response::Response};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 use uuid::Uuid;
@@ -27,6 +28,7 @@ pub(super) fn routes() -> OpenApiRouter<SharedState> {
         .routes(routes!(any_run_events))
         .routes(routes!(cancel_any_run))
         .routes(routes!(decide_as_admin))
+        .routes(routes!(read_run_as_task))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -138,4 +140,12 @@ async fn decide_as_admin(
     let owner = access(&state, &admin, if decision.approve { "approve" } else { "deny" }, id).await?;
     let run = state.engine.decide_as_admin(&admin.0, &owner, id, &call_id, decision).await?;
     Ok(Json(present(&state, &owner, run)))
+}
+
+/// Turn a run into a task for `errand eval`
+#[utoipa::path(get, path = "/api/admin/runs/{id}/task", tag = "admin", params(("id" = Uuid, Path)),
+    responses((status = 200, description = "One line of a task file, with the run's tool results as stubs", body = Object)))]
+async fn read_run_as_task(State(state): State<SharedState>, admin: Admin, Path(id): Path<Uuid>) -> JsonResult<Value> {
+    let owner = access(&state, &admin, "read", id).await?;
+    Ok(Json(state.administration.run_as_task(&owner, id).await?))
 }
