@@ -14,6 +14,7 @@ pub use administration::Administration;
 pub use archives::Archives;
 pub use conversations::{ConversationError, Conversations};
 pub use files::Files;
+use futures_util::future::join_all;
 
 pub use crate::memory::search::SearchResult;
 pub use crate::store::{
@@ -63,6 +64,10 @@ impl App {
     pub async fn reconfigure(&self, config: &Config, tools: Registry) -> Result<(), ConfigError> {
         let snapshot = snapshot(config, Chain::from_config(config)?, tools, &self.store).await?;
         snapshot.toolbox.warm_up().await;
+        // An MCP server that is slow to start again must not cost runs the tools that they have today.
+        let today = self.engine.snapshot().toolbox.registry.all();
+        let from_servers = today.iter().filter(|tool| tool.about.source.is_some());
+        join_all(from_servers.map(|tool| snapshot.toolbox.wait_for_tool(&tool.about.name))).await;
         self.engine.replace_snapshot(snapshot);
         Ok(())
     }

@@ -80,7 +80,9 @@ async fn every_route_needs_credentials_and_hides_another_owners_ids() {
         assert_eq!(ask(&app.bearing(&ALICE_KEY[1..])).await.status, 401, "{method} {path}");
         let is_about_an_id = path.starts_with("/api/") && path.contains('{');
         for other in &others {
-            if method == Method::POST && path.ends_with("/messages") {
+            if path.starts_with("/api/admin/") {
+                assert_eq!(ask(other).await.status, 403, "{method} {path}");
+            } else if method == Method::POST && path.ends_with("/messages") {
                 // Appending is a first use, which makes a conversation of the caller's own.
                 ask(other).await.expect(200);
                 assert_eq!(other.messages("private").await.len(), 1);

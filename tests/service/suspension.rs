@@ -94,7 +94,7 @@ async fn a_decision_is_an_event_that_every_reader_sees_and_that_says_who_gave_it
     events.until("run_parked").await;
     approve(&app, &events.seen[0]).await;
 
-    let decided = json!({"type": "approval_decided", "call_id": "call_1", "approve": true});
+    let decided = json!({"type": "approval_decided", "call_id": "call_1", "approve": true, "by": "local"});
     assert_eq!(events.until("approval_decided").await, decided);
     let by = r#"SELECT count(*) FROM events WHERE body LIKE '%"call_resolved"%"by":{"caller":"local"}%'"#;
     assert_eq!(app.setup.database.number(by).await, 1);

@@ -94,8 +94,10 @@ async fn reloads_under_load_fail_no_request_and_leave_no_process_behind() {
     })
     .await;
     let server = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/service/support/mcp_server.py");
-    let config = format!("[mcp.notes]\ncommand = 'python3'\nargs = ['{server}', 'old', 'echo']");
+    let config = format!("[mcp.notes]\ncommand = 'python3'\nargs = ['{server}', 'old', 'echo']\nwait_secs = 0");
     let app = staffed(&model).await.env("ERRAND_RATE_LIMIT", 0).config(&config).start().await;
+    let has_tool = async || app.as_ann().get("/api/tools").await.body.to_string().contains("echo").then_some(());
+    eventually("the server has started", has_tool).await;
     let (at_start, reloads, runs) = (descendants(app.pid()), Cell::new(0), Cell::new(0));
 
     let load = async |caller: Client| {
@@ -115,8 +117,10 @@ async fn reloads_under_load_fail_no_request_and_leave_no_process_behind() {
     };
     tokio::join!(join_all([app.as_ann(), app.as_ann(), app.as_end_user(), app.as_end_user()].map(load)), reloading);
     let are_gone = async || {
-        let running: Vec<_> = descendants(app.pid()).into_iter().filter(|pid| is_running(*pid)).collect();
-        (running.len() <= at_start.len() && !running.iter().any(|pid| at_start.contains(pid))).then_some(())
+        let pids = std::fs::read_to_string(app.setup.folder().join("pids")).unwrap();
+        let servers: Vec<i32> = pids.split_whitespace().map(|pid| pid.parse().unwrap()).collect();
+        assert_eq!(servers.len(), 2 * 6, "each start of the server makes two processes");
+        (!servers[..2 * 5].iter().chain(&at_start).any(|pid| is_running(*pid))).then_some(())
     };
     eventually("the old tools' processes have ended", are_gone).await;
 }
