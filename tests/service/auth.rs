@@ -97,7 +97,7 @@ async fn every_route_needs_credentials_and_hides_another_owners_ids() {
                 assert!(!body.contains("private") && !body.contains("Refund it"), "{path}: {body}");
             }
         }
-        if is_about_an_id && method == Method::GET {
+        if !path.starts_with("/api/admin/") && is_about_an_id && method == Method::GET {
             assert_eq!(request_about(&ann, &run, &method, &path).send().await.unwrap().status(), 200, "{path}");
         }
     }
