@@ -20,9 +20,7 @@ pub use crate::memory::search::SearchResult;
 pub use crate::store::{
     Conversation, ConversationCursor, ConversationInfo, Coverage, DocumentPassage, DocumentStatus, FileError,
     ImportedMessage, NewFact, NewFile, Page, RunFilter, Scope, StoreError, StoredMemory, StoredMessage, StoredOwner,
-    StoredPassage, back_up,
-    Conversation, ConversationCursor, ConversationInfo, Coverage, FileError, ImportedMessage, NewFile, Page, RunFilter,
-    Scope, StoreError, StoredMemory, StoredMessage, StoredOwner, UsageGroup, UsageTotal, back_up,
+    StoredPassage, UsageGroup, UsageTotal, back_up,
 };
 use crate::{
     config::{Config, ConfigError},

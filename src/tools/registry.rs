@@ -41,7 +41,6 @@ impl Registry {
         })
     }
 
-    /// Without those of personal memory, whose names other tools may have too.
     /// A set of its own with the same tools, to which other settings can add theirs.
     pub fn duplicate(&self) -> Self {
         let duplicate = Self::default();
@@ -49,6 +48,7 @@ impl Registry {
         duplicate
     }
 
+    /// Without those of personal memory, whose names other tools may have too.
     pub fn all(&self) -> Vec<Arc<Registered>> {
         self.offered(|tool| tool.about.personal.is_none())
     }

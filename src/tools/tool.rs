@@ -8,8 +8,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{Approver, 
-        Artifact, ConversationKey, DocumentSource, FileRef, Owner, RunId, ToolSpec, Usage, Wait, fair_share, shorten,
+    domain::{
+        Approver, Artifact, ConversationKey, DocumentSource, FileRef, Owner, RunId, ToolSpec, Usage, Wait, fair_share,
+        shorten,
     },
     llm::Model,
     store::StoreError,

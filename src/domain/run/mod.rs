@@ -14,10 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-pub use self::{event::*, plan::*, request::*, tool_call::*, update::*};
-use super::{DEFAULT_AGENT, DocumentSource, ProviderFailure, RunId, StepId, Usage};
 pub use self::{event::*, plan::*, request::*, stubs::*, tool_call::*, update::*};
-use super::{DEFAULT_AGENT, ProviderFailure, RunId, StepId, Usage};
+use super::{DEFAULT_AGENT, DocumentSource, ProviderFailure, RunId, StepId, Usage};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Run {
