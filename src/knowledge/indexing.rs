@@ -65,7 +65,7 @@ impl Knowledge {
             && let Some(last) = batch.last()
         {
             let texts: Vec<_> = batch.iter().map(|it| format!("{}\n{}", it.passage.heading, it.passage.text)).collect();
-            let vectors = embedder.embed_texts(&texts.iter().map(|text| text.trim()).collect::<Vec<_>>()).await?;
+            let vectors = embedder.embed_texts(None, &texts.iter().map(|text| text.trim()).collect::<Vec<_>>()).await?;
             store
                 .save_vectors(*key, &embedder.name, &batch.iter().map(|it| it.id).zip(vectors).collect::<Vec<_>>())
                 .await?;

@@ -44,7 +44,7 @@ pub struct Collection {
 impl Knowledge {
     /// Lists each folder, and reads nothing in it yet.
     pub async fn open(config: &Config, store: &Store) -> Result<Self, ConfigError> {
-        let (mut collections, embedder) = (Vec::new(), Embedder::from_config(config)?);
+        let (mut collections, embedder) = (Vec::new(), Embedder::from_config(config, store)?);
         for (name, section) in &config.file.knowledge {
             let database_failed = |error: StoreError| ConfigError::setting("DATABASE_URL", error);
             let key = store.collection(name).await.map_err(database_failed)?;

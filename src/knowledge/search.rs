@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{Collection, off_runtime};
 use crate::{
+    domain::Owner,
     memory::search::{Ranking, Relevance, rarity, scores, terms},
     store::{DocumentPassage, Result, StoredPassage},
 };
@@ -20,14 +21,14 @@ const PROMINENT: usize = 3;
 const REPEAT_SHARE: f64 = 0.85;
 
 impl Collection {
-    /// The best passages first.
-    pub async fn search(&self, text: &str, limit: usize) -> Result<Vec<StoredPassage>> {
+    /// The best passages first. The ledger counts the query's embedding for `owner`.
+    pub async fn search(&self, owner: &Owner, text: &str, limit: usize) -> Result<Vec<StoredPassage>> {
         let (mut query, count) = (terms::of_query(text, true), limit.max(CANDIDATES));
         query.truncate(MOST_TERMS);
         let counters = self.store.collection_counters(self.key).await?;
         let by_meaning = async {
             let Some(embedder) = self.embedder.as_ref().filter(|_| counters.embeddings > 0) else { return Ok(None) };
-            let Some(meaning) = embedder.embed_query(text).await else { return Ok(None) };
+            let Some(meaning) = embedder.embed_query(owner, text).await else { return Ok(None) };
             let vectors = self.vectors_as_of(counters, &embedder.name).await?;
             Ok(Some(off_runtime(move || (vectors.nearest(&meaning, count), meaning)).await))
         };

@@ -30,8 +30,9 @@ impl Tool for SearchCollection {
         About { strings_are_data: true, group: Some(name.clone()), ..About::read_only(self.0.tool_name(), description) }
     }
 
-    async fn call(&self, _: &ToolContext<'_>, args: SearchCollectionArgs) -> Result<Output, ToolError> {
-        let (is_being_read, found) = tokio::try_join!(self.0.is_being_read(), self.0.search(&args.query, PASSAGES))?;
+    async fn call(&self, cx: &ToolContext<'_>, args: SearchCollectionArgs) -> Result<Output, ToolError> {
+        let (is_being_read, found) =
+            tokio::try_join!(self.0.is_being_read(), self.0.search(cx.owner, &args.query, PASSAGES))?;
         let mut paragraphs: Vec<_> = found.iter().map(entry).collect();
         paragraphs.extend(found.is_empty().then(|| NO_MATCH.into()));
         paragraphs.extend(is_being_read.then(|| INCOMPLETE.into()));

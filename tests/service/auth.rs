@@ -78,7 +78,7 @@ async fn every_route_needs_credentials_and_hides_another_owners_ids() {
         }
         assert_eq!(anonymous.headers["www-authenticate"], "Bearer");
         assert_eq!(ask(&app.bearing(&ALICE_KEY[1..])).await.status, 401, "{method} {path}");
-        let is_about_an_id = path.starts_with("/api/") && path.contains('{');
+        let is_about_an_id = path.starts_with("/api/") && path.contains("{id}");
         for other in &others {
             if path.starts_with("/api/admin/") {
                 assert_eq!(ask(other).await.status, 403, "{method} {path}");
@@ -91,7 +91,9 @@ async fn every_route_needs_credentials_and_hides_another_owners_ids() {
                 // That protocol's word for a chat with nothing to resume.
                 assert_eq!(ask(other).await.status, 204);
             } else if is_about_an_id {
-                assert_eq!(ask(other).await.status, 404, "{method} {path}");
+                // A key without a user has no personal memory at all.
+                let reply = ask(other).await;
+                assert!(reply.status == 404 || reply.body["code"] == "user_required", "{method} {path}");
             } else if method == Method::GET {
                 let body = ask(other).await.body.to_string();
                 assert!(!body.contains("private") && !body.contains("Refund it"), "{path}: {body}");

@@ -129,7 +129,7 @@ async fn search_collection(
     let collection = named(&state.engine.snapshot().collections_of(&owner), &name)?;
     let limit = Some(limit.unwrap_or(10)).filter(|limit| (1..=MAX_RESULTS).contains(limit));
     let limit = limit.ok_or_else(|| Problem::invalid_field(format!("`limit` must be from 1 to {MAX_RESULTS}.")))?;
-    Ok(Json(List::of(collection.search(&q, limit).await?, None::<String>)))
+    Ok(Json(List::of(collection.search(&owner, &q, limit).await?, None::<String>)))
 }
 
 /// List a collection's documents

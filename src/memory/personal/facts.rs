@@ -40,7 +40,7 @@ pub struct Facts {
 
 impl Facts {
     pub fn new(config: &Config, store: Store) -> Result<Self, ConfigError> {
-        Ok(Self { store, embedder: Embedder::from_config(config)? })
+        Ok(Self { embedder: Embedder::from_config(config, &store)?, store })
     }
 
     /// The newest first.
@@ -71,7 +71,7 @@ impl Facts {
         facts.retain(|(_, vector)| vector.is_none());
         for batch in facts.chunks(Embedder::BATCH) {
             let (ids, texts): (Vec<_>, Vec<_>) = batch.iter().map(|(it, _)| (&*it.memory_id, &*it.fact)).unzip();
-            let vectors: Vec<_> = ids.into_iter().zip(embedder.embed_texts(&texts).await?).collect();
+            let vectors: Vec<_> = ids.into_iter().zip(embedder.embed_texts(Some(owner), &texts).await?).collect();
             self.store.save_fact_vectors(owner, &embedder.name, &vectors).await?;
         }
         Ok(())
@@ -97,7 +97,7 @@ impl Facts {
         let lines: Vec<_> = facts.iter().map(|(it, _)| format!("[{}] {}", it.memory_id, it.fact)).collect();
         let (mut order, mut lacks_vectors): (Vec<_>, _) = ((0..facts.len()).collect(), false);
         if lines.iter().map(|line| cost(line)).sum::<usize>() > room {
-            let scores = self.scores(&facts, request).await;
+            let scores = self.scores(owner, &facts, request).await;
             // Among equals the newest stays first.
             order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
             order.retain(|&at| room.checked_sub(cost(&lines[at])).map(|rest| room = rest).is_some());
@@ -108,9 +108,9 @@ impl Facts {
         Ok(((!oldest_first.is_empty()).then(|| quote(HEADING, "user_facts", &oldest_first.join("\n"))), lacks_vectors))
     }
 
-    async fn scores(&self, facts: &[(Fact, Option<Vector>)], request: &str) -> Vec<f64> {
+    async fn scores(&self, owner: &Owner, facts: &[(Fact, Option<Vector>)], request: &str) -> Vec<f64> {
         let meaning = match &self.embedder {
-            Some(embedder) => embedder.embed_query(request).await,
+            Some(embedder) => embedder.embed_query(owner, request).await,
             None => None,
         };
         let relevance = |(fact, vector): &(Fact, Option<Vector>)| Relevance {

@@ -63,6 +63,26 @@ async fn every_request_is_counted_and_outlasts_its_owner() {
 }
 
 #[tokio::test]
+async fn embeddings_count_for_the_owner_of_a_fact_and_for_the_service() {
+    let embedder = Mock::start(async |seen| {
+        let vectors = vec![json!({"embedding": [1.0, 0.5]}); seen.json()["input"].as_array().unwrap().len()];
+        axum::Json(json!({"data": vectors, "usage": {"prompt_tokens": 7}}))
+    })
+    .await;
+    let config =
+        "providers.openai.price = { input = 1000, output = 0 }\n[knowledge.help]\ndescription = 'Help.'\npath = 'help'";
+    let setup = Setup::bare().await.provider("OPENAI", &embedder).env("EMBEDDING_MODEL", "openai/small");
+    let app = setup.config(config).file("help/returns.md", "Returns are free.").start().await;
+    app.post("/api/memories", json!({"fact": "I like tea."})).await.expect(201);
+
+    let once = json!([0, 1, 7, 0, 0.007]);
+    let both = async || Some(totals(&app, "group_by=owner").await).filter(|it| it.as_object().unwrap().len() == 2);
+    assert_eq!(eventually("both are embedded", both).await, json!({"(service)": once, "local": once}));
+    assert_eq!(totals(&app, "group_by=agent").await, json!({"(embeddings)": [0, 2, 14, 0, 0.014]}));
+    assert_eq!(embedder.seen().len(), 2);
+}
+
+#[tokio::test]
 async fn a_cap_stops_a_run_under_way_and_holds_on_every_replica() {
     for (cap, amount) in [("ERRAND_DAILY_TOKENS", "300"), ("ERRAND_DAILY_USD", "0.4")] {
         let model = model().await;

@@ -11,6 +11,7 @@ struct Things {
     run: String,
     upload: String,
     artifact: String,
+    memory: String,
 }
 
 impl Things {
@@ -22,9 +23,15 @@ impl Things {
         );
         let upload = ann.request(Method::POST, "/api/files").header("content-type", "multipart/form-data; boundary=b");
         let upload = Reply::of(upload.body(form)).await.expect(201);
+        let memory = ann.post("/api/memories", json!({"fact": format!("I love {SECRET}.")})).await.expect(201);
         let text = |id: &Value| id.as_str().unwrap().to_owned();
         let artifact = text(&run["tool_calls"][1]["artifacts"][0]["artifact_id"]);
-        Self { run: text(&run["run_id"]), upload: text(&upload["file_id"]), artifact }
+        Self {
+            run: text(&run["run_id"]),
+            upload: text(&upload["file_id"]),
+            artifact,
+            memory: text(&memory["memory_id"]),
+        }
     }
 
     /// The value of a path's parameter, by the segment before it.
@@ -36,6 +43,9 @@ impl Things {
             "artifacts" => &self.artifact,
             "files" => &self.upload,
             "{id}" => "name.txt",
+            "memories" => &self.memory,
+            "knowledge" => "help",
+            "documents" => "returns.md",
             "owners" => ANN,
             "models" => "default",
             _ => panic!("the walk has nothing to put after /{segment}: add it here"),
@@ -78,6 +88,8 @@ impl Operation {
         let mut request = caller.request(self.method.clone(), &path);
         if path.ends_with("/search") {
             request = request.query(&[("q", "trip")]);
+        } else if self.method == Method::PUT {
+            request = request.body("Returns are free.");
         } else if path.contains("/approvals/") {
             request = request.json(&json!({"approve": false}));
         }
@@ -102,7 +114,11 @@ async fn each_caller_gets_only_what_is_theirs() {
     .await;
     let picture = [b"\x89PNG\r\n\x1a\n", SECRET.as_bytes()].concat();
     let receipts = Mock::start(move |_| std::future::ready(([("content-type", "image/png")], picture.clone()))).await;
-    let tools = format!("{}\n[tools.receipt]\nurl = '{}'", shop.tool("approval = true"), receipts.url);
+    let tools = format!(
+        "{}\n[knowledge.help]\ndescription = 'Help.'\n[tools.receipt]\nurl = '{}'",
+        shop.tool("approval = true"),
+        receipts.url
+    );
     let app = staffed(&model).await.config(&tools).start().await;
     let (ann, staff) = (app.as_ann(), app.as_staff());
     let things = Things::store(&ann).await;
@@ -131,7 +147,7 @@ async fn each_caller_gets_only_what_is_theirs() {
             if operation.is_admins() {
                 assert_eq!(status, 403, "{name} by {who}: {body}");
             } else if names_her_thing {
-                assert!(matches!(status, 204 | 400 | 404), "{name} by {who}: {status} {body}");
+                assert!(matches!(status, 204 | 400 | 403 | 404), "{name} by {who}: {status} {body}");
             }
         }
         if operation.is_admins() {
@@ -140,9 +156,10 @@ async fn each_caller_gets_only_what_is_theirs() {
             hers += usize::from(operation.call(&ann, &things).await.1.contains(SECRET));
         }
     }
-    assert!(hers >= 9, "Ann saw her things on {hers} routes");
+    assert!(hers >= 10, "Ann saw her things on {hers} routes");
     let run = ann.get(&format!("/api/runs/{}", things.run)).await.expect(200);
     assert_eq!(run["status"], "awaiting_approval", "no stranger has changed it");
+    assert!(ann.get("/api/memories").await.body.to_string().contains(SECRET));
     ann.get(&format!("/api/files/{}", things.upload)).await.expect(200);
 
     for operation in operations.iter().filter(|it| it.is_admins()) {
