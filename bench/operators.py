@@ -29,12 +29,12 @@ def history(runs: int) -> str:
     else:
         # SQLite before 3.41 has no unhex, so `fill` supplies this function.
         run_id = f"run_id({at})"
-    user = f"'u' || n % {OWNERS}"
+    user = f"'u' || (n % {OWNERS})"
     return f"""
         CREATE TEMP TABLE log AS SELECT seq, event_format, body FROM events;
         CREATE TEMP TABLE copies AS
         WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {runs})
-        SELECT n, {run_id} AS id, {at} AS at, {user} AS who, 'agent' || n % 7 % {AGENTS} AS agent,
+        SELECT n, {run_id} AS id, {at} AS at, {user} AS who, 'agent' || (n % 7 % {AGENTS}) AS agent,
             '{{"key":{{"name":"shop","user":"' || {user} || '"}}}}' AS owner
         FROM numbers;
         INSERT INTO conversations (id, owner, name, title, created_at, updated_at, messages, turns)
@@ -50,7 +50,7 @@ def history(runs: int) -> str:
         FROM (
             SELECT 'owner' AS dimension, 'key:shop:' || who AS name, at / {DAY_MS} AS day FROM copies
             UNION ALL SELECT 'agent', agent, at / {DAY_MS} FROM copies
-            UNION ALL SELECT 'model', 'openai/model' || n % 3, at / {DAY_MS} FROM copies
+            UNION ALL SELECT 'model', 'openai/model' || (n % 3), at / {DAY_MS} FROM copies
         ) entries GROUP BY dimension, name, day;
     """
 
