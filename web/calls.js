@@ -73,7 +73,8 @@ export function reviewView({ status, score, summary, issues, corrections }) {
  */
 export function artifactView(runId, { artifact_id, name, media_type, url }, tool) {
   if (/^image\/(png|jpeg|gif|webp)$/.test(media_type)) return plotView(runId, artifact_id, tool);
-  return el("p", {}, el("a", { href: url, download: name }, name));
+  // Relative, like every address here, since a proxy may serve the console under a prefix of its own.
+  return el("p", {}, el("a", { href: url.slice(url.lastIndexOf("files/")), download: name }, name));
 }
 
 /**

@@ -1,6 +1,7 @@
 // What models and tools write, on the page.
 
 import assert from "node:assert/strict";
+import { text } from "node:stream/consumers";
 import { test } from "node:test";
 
 import { openConsole } from "./support/browser.js";
@@ -105,4 +106,14 @@ test("a plot is shown, also when it takes a key to fetch it", async (t) => {
   await page.reload();
   assert.equal(await width(), 240);
   await screenshot("plot");
+});
+
+test("a file that is no picture is a link that downloads it", async (t) => {
+  const code = "open('<b>result.csv', 'w').write('a,b')";
+  const script = ({ hasResults }) => [hasResults ? "Here it is." : calls("python", { code })];
+  const { page, send } = await openConsole(t, script, { env: { ERRAND_TOOLS: "python" } });
+  await send("Make a file");
+  const link = page.getByRole("link", { name: "<b>result.csv" });
+  const [download] = await Promise.all([page.waitForEvent("download"), link.click()]);
+  assert.equal(await text(await download.createReadStream()), "a,b");
 });
