@@ -2,6 +2,8 @@
 
 mod archives;
 mod bad_input;
+#[cfg(target_os = "linux")]
+mod follow_ups;
 mod protocols;
 mod routes;
 mod storage;
