@@ -73,6 +73,7 @@ impl PromptWriter<'_> {
             format: self.output_format().filter(|_| tools.is_empty()),
             tools,
             must_call: must_call(context, state),
+            owes_call: reflection::owes_call(state),
             output_schema: context.request.output_schema.clone(),
             ..prompt
         }

@@ -40,7 +40,7 @@ async fn the_schema_allows_the_agents_own_tools_and_nothing_else() {
     let (harness, _orders) = start().await;
     harness.app.call(json!({"user_input": "Hi", "tools": ["get_order"]})).await;
     let asked = harness.model.asked().remove(0);
-    assert!(asked.tools().is_empty() && asked.mentions("- get_order {order_id: string}"));
+    assert!(asked.tools().is_empty() && asked.mentions("- get_order(order_id: string)"));
     assert!(!asked.0.to_string().contains("submit_plan"));
 
     let schema = jsonschema::validator_for(&asked.0["response_format"]["json_schema"]["schema"]).unwrap();
@@ -99,8 +99,11 @@ async fn a_model_that_repeats_a_call_is_led_to_its_answer_and_no_write_is_made_t
     );
 
     let asked = harness.model.asked();
-    assert!(asked[2].last_user().ends_with("You have called cancel_order already. Take the next step, or answer."));
-    assert_eq!(asked[3].0["response_format"]["json_schema"]["schema"]["required"], json!(["missing", "answer"]));
+    assert!(asked[2].last_user().ends_with("You have called cancel_order already. Go by its result."));
+    assert_eq!(
+        asked[3].0["response_format"]["json_schema"]["schema"]["required"],
+        json!(["found", "missing", "answer"])
+    );
     assert_eq!(run["usage"]["model_calls"], asked.len());
 }
 
@@ -119,6 +122,40 @@ async fn an_answer_that_says_it_lacks_something_is_questioned_once_and_never_sho
 
     let asked = harness.model.asked().pop().unwrap();
     assert!(asked.last_user().contains("You still lack the status.") && !asked.mentions("It has shipped."));
+    assert!(!asked.0["response_format"].to_string().contains("cancel_order"));
+}
+
+#[tokio::test]
+async fn an_answer_that_ends_on_an_id_is_questioned_unless_the_id_was_asked_for() {
+    let (harness, _orders) = start().await;
+    let lookup = || steps([("find_customer", "ada@example.com")]);
+    let ending = || says(&json!({"found": "It is A-1.", "missing": "nothing", "answer": "A-1."}).to_string());
+    harness.will([lookup(), ending(), lookup()]);
+    assert_eq!(harness.app.call("What did ada@example.com buy?").await["answer"], "A-1.");
+    let asked = harness.model.asked().remove(2);
+    assert!(asked.last_user().ends_with("A-1 is only a latest_order_id. Look it up."));
+    let calls = &asked.0["response_format"]["json_schema"]["schema"]["properties"]["steps"]["items"]["anyOf"];
+    assert_eq!(column(calls, "properties")[0]["tool"]["enum"], json!(["get_order"]));
+
+    harness.will([lookup(), ending()]);
+    assert_eq!(harness.app.call("Which id has the order of ada@example.com?").await["usage"]["model_calls"], 2);
+}
+
+#[tokio::test]
+async fn a_write_that_was_decided_against_is_not_questioned() {
+    let (harness, _orders) = start().await;
+    let declining = json!({"found": "It is open.", "missing": "cancelling A-1", "answer": "It is open, so I left it."});
+    harness.will([steps([("get_order", "A-1")]), says(&declining.to_string())]);
+    assert_eq!(harness.app.call("Cancel A-1 unless it is open.").await["answer"], "It is open, so I left it.");
+}
+
+#[tokio::test]
+async fn after_an_announced_call_the_schema_allows_only_calls() {
+    let (harness, _orders) = start().await;
+    harness.will([answers("I will cancel it."), steps([("cancel_order", "A-1")])]);
+    harness.app.call("Cancel A-1.").await;
+    let asked = harness.model.asked().remove(1);
+    assert_eq!(asked.0["response_format"]["json_schema"]["schema"]["required"], json!(["missing", "steps"]));
 }
 
 #[tokio::test]
@@ -181,7 +218,7 @@ proptest! {
         size in 1..9usize,
     ) {
         let escape = |unit: u16| char::from_u32(unit.into()).filter(char::is_ascii).map_or(format!("\\u{unit:04x}"), String::from);
-        let reply = format!("{:#}", json!({"missing": missing, "answer": answer}));
+        let reply = format!("{:#}", json!({"found": missing, "missing": missing, "answer": answer}));
         let reply = if is_ascii { reply.encode_utf16().map(escape).collect() } else { reply };
         let mut parser = ReplyParser::new(&[], Protocol::Guided, &());
         reply.chars().collect::<Vec<_>>().chunks(size).for_each(|piece| parser.push(&String::from_iter(piece)));

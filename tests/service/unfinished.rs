@@ -18,7 +18,7 @@ fn cancels(order: &str) -> Script {
 /// The answer of a run in which the model gives `replies`, and the number of its model calls.
 async fn outcome(harness: &ToolHarness, replies: impl IntoIterator<Item = Script>) -> (String, u64) {
     harness.will(replies);
-    let run = harness.app.call("See to my order.").await;
+    let run = harness.app.call("Please cancel my order.").await;
     (run["answer"].as_str().unwrap().to_owned(), run["usage"]["model_calls"].as_u64().unwrap())
 }
 
@@ -74,7 +74,7 @@ async fn a_claim_of_an_effect_that_no_call_had_is_sent_back() {
     for claim in ["I have cancelled it.", "Order A-1 has been successfully canceled.", "It was open, so I canceled it."]
     {
         assert_eq!(outcome(&harness, [reads("A-1"), says(claim)]).await, ("Done.".into(), 3), "{claim}");
-        assert!(last_told(&harness).contains("call cancel_order now"));
+        assert!(last_told(&harness).contains("cancel_order has not been called. Make the call now"));
     }
     let mended = [says("I cancelled it."), cancels("A-1"), says("I have cancelled it.")];
     assert_eq!(outcome(&harness, mended).await, ("I have cancelled it.".into(), 3));

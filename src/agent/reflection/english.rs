@@ -52,6 +52,12 @@ impl Claim {
         self.is_own && WORDS.outside_effects.contains(&self.verb)
     }
 
+    /// Whether `request` has the verb in any form, or the model tells of its own decision.
+    pub fn is_asked_for_in(&self, request: &str) -> bool {
+        let verb = stem(&self.verb);
+        self.is_own || words(request).any(|word| stem(&word) == verb)
+    }
+
     /// Whether `text` has the verb in its past form too, in either spelling.
     pub fn is_echoed_in(&self, text: &str) -> bool {
         let spelling = |text: &str| text.to_lowercase().replace("lled", "led");

@@ -12,7 +12,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use unfinished::goes_on_after_answer;
-pub(super) use unfinished::is_too_early_to_give_up;
+pub(super) use unfinished::{is_too_early_to_give_up, owes_call};
 
 use super::{
     decide::{Flow, Walk, send_back},

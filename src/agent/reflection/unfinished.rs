@@ -17,7 +17,7 @@ use crate::{
 
 const GAVE_UP: &str = "Your last call failed, and you have tried nothing else. Correct the call, or first get the \
                        value that it needs with another tool. If no call can help, say so.";
-const ANNOUNCED: &str = "Do not say what you will do. Make the call now or, if none is needed, give the whole answer.";
+const MAKE_CALL: &str = "Make the call now or, if none is needed, give the whole answer.";
 
 impl<'a> Walk<'a> {
     /// What the model is told, if `turn`'s answer leaves the job unfinished.
@@ -34,7 +34,7 @@ impl<'a> Walk<'a> {
         if has_one_failed_round(context, state, earlier) {
             return Some(GAVE_UP.into());
         }
-        english::announces_call(answer, &tools).then(|| ANNOUNCED.into())
+        english::announces_call(answer, &tools).then(|| format!("Do not say what you will do. {MAKE_CALL}"))
     }
 
     /// An answer that reported a failure is better than none, if no provider replies after it was sent back.
@@ -62,14 +62,13 @@ impl<'a> Walk<'a> {
         if is_possible || worked().map(quote).chain(self.conversation()).any(|text| claim.is_echoed_in(&text)) {
             return None;
         }
-        let may_call = !calls.iter().any(|call| is_meant(call) && self.context.forbids_retry(call));
-        let advice = match meant.first().map(|tool| &***tool) {
-            Some(ToolSpec { name, .. }) if may_call => {
-                format!("{name} has not been called. If the request asks for it, call {name} now. Otherwise say")
-            }
-            _ => "no call has done that. Say".into(),
-        };
-        Some(format!("Nothing has been {} yet: {advice} only what is true.", claim.verb))
+        // A write that nobody asked for is not made just to bear out a claim.
+        let is_due = claim.is_asked_for_in(self.context.request.user_input.text())
+            && !calls.iter().any(|call| is_meant(call) && self.context.forbids_retry(call));
+        Some(match meant.first().filter(|_| is_due) {
+            Some(tool) => format!("Nothing has been {}: {} has not been called. {MAKE_CALL}", claim.verb, tool.name),
+            None => format!("Nothing has been {}: no call has done that. Say only what is true.", claim.verb),
+        })
     }
 
     fn conversation(&self) -> impl Iterator<Item = String> {
@@ -87,6 +86,10 @@ impl<'a> Walk<'a> {
 /// Whether an answer in the lead's next reply will be sent back whatever it says, and so should not be streamed.
 pub fn is_too_early_to_give_up(context: &RunContext, state: &State) -> bool {
     may_send_back(context, &state.lead.turns) && has_one_failed_round(context, state, &state.lead.turns)
+}
+
+pub fn owes_call(state: &State) -> bool {
+    state.lead.turns.last().and_then(|turn| turn.sent_back.as_ref()).is_some_and(|reason| reason.ends_with(MAKE_CALL))
 }
 
 /// Whether the model is asked for `task` because its answer was unfinished, which makes that text a lead-up to more.

@@ -1,4 +1,4 @@
-//! Reads a reply under guided planning: `{"missing": …, "steps": […]}` or `{"missing": …, "answer": "…"}`.
+//! Reads a reply under guided planning: an object with `found` perhaps, `missing`, and then `steps` or `answer`.
 
 use serde_json::{Value, json};
 
@@ -6,6 +6,9 @@ use super::{RawCall, json::string};
 
 /// The answer's key is looked for only this far, so that a long reply of calls is not searched again and again.
 const MAX_OPENING_BYTES: usize = 2000;
+
+/// Takes what an answer says that it has found and what is missing, and says whether it is in doubt.
+pub type DoubtCheck<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
 
 /// Finds the answer's text in a reply that is still arriving.
 #[derive(Default)]
@@ -16,8 +19,8 @@ pub struct GuidedReply {
 }
 
 impl GuidedReply {
-    /// Takes the next piece of the reply, and gives what it adds to the answer, unless that `is_in_doubt`.
-    pub fn push(&mut self, piece: &str, is_in_doubt: bool) -> String {
+    /// Takes the next piece of the reply, and gives what it adds to the answer, unless that is in doubt.
+    pub fn push(&mut self, piece: &str, is_in_doubt: DoubtCheck) -> String {
         self.raw.push_str(piece);
         self.unread = self.unread.or_else(|| answer_start(&self.raw, is_in_doubt));
         let Some(unread) = &mut self.unread else { return String::new() };
@@ -44,19 +47,19 @@ pub fn calls(reply: &Value) -> Vec<RawCall> {
     reply["steps"].as_array().into_iter().flatten().filter_map(call).collect()
 }
 
-pub fn names_something(missing: &str) -> bool {
-    let missing = missing.trim().to_lowercase();
-    !(missing.is_empty() || missing.starts_with("nothing") || missing == "none")
+fn answer_start(raw: &str, is_in_doubt: DoubtCheck) -> Option<usize> {
+    let opening = &raw[..raw.floor_char_boundary(MAX_OPENING_BYTES)];
+    let members = after(opening, &["{"])?;
+    let (found, members) = member(members, "\"found\"").unwrap_or((String::new(), members));
+    let (missing, rest) = member(members, "\"missing\"")?;
+    let answer = after(rest, &["\"answer\"", ":", "\""])?;
+    (!is_in_doubt(&found, &missing)).then_some(opening.len() - answer.len())
 }
 
-fn answer_start(raw: &str, is_in_doubt: bool) -> Option<usize> {
-    let opening = &raw[..raw.floor_char_boundary(MAX_OPENING_BYTES)];
-    let missing = after(opening, &["{", "\"missing\"", ":"])?.trim_start();
-    let (missing, rest) = string::read(Some(missing).filter(|text| text.starts_with('"'))?).ok()?;
-    if is_in_doubt && names_something(&missing) {
-        return None;
-    }
-    Some(opening.len() - after(rest, &[",", "\"answer\"", ":", "\""])?.len())
+/// The string under `key` at the start of `text`, and what follows its comma.
+fn member<'t>(text: &'t str, key: &str) -> Option<(String, &'t str)> {
+    let (value, rest) = string::read(after(text, &[key, ":"])?.trim_start()).ok()?;
+    Some((value, after(rest, &[","])?))
 }
 
 fn after<'t>(text: &'t str, tokens: &[&str]) -> Option<&'t str> {

@@ -22,7 +22,7 @@ mod steps;
 use std::sync::Arc;
 
 pub use arguments::{PLAN_TOOL, arguments, find_tool, repair};
-use guided::GuidedReply;
+use guided::{DoubtCheck, GuidedReply};
 pub use json::{ParseError, number};
 use reasoning::{ReasoningSplitter, Segment};
 use scanner::{ScanState, Scanner, Tail};
@@ -62,8 +62,8 @@ pub struct RawCall {
 pub struct ParsedReply {
     pub text: String,
     pub calls: Vec<RequestedCall>,
-    /// What a guided answer that is in doubt says is missing.
-    pub missing: Option<String>,
+    /// Of a guided answer that is in doubt: what it says that it has found, and what is missing.
+    pub in_doubt: Option<[String; 2]>,
 }
 
 /// A reply with neither an answer nor a call. It holds the words to tell the model.
@@ -75,8 +75,8 @@ pub struct Unusable(pub String);
 pub struct ReplyParser<'a> {
     /// JSON that satisfies this is the answer, even if it names a tool.
     pub output_schema: Option<&'a Value>,
-    /// A guided answer that says something is missing is not shown, since the model will be asked again.
-    pub doubts_answer: bool,
+    /// A guided answer that is in doubt is not shown, since the model will be asked again.
+    pub is_in_doubt: DoubtCheck<'a>,
     splitter: ReasoningSplitter,
     scanner: Scanner<'a>,
     guided: Option<GuidedReply>,
@@ -88,7 +88,7 @@ impl<'a> ReplyParser<'a> {
         let text_protocol = protocol == Protocol::Text && !tools.is_empty();
         Self {
             output_schema: None,
-            doubts_answer: false,
+            is_in_doubt: &|_, _| false,
             splitter: ReasoningSplitter::default(),
             scanner: Scanner::new(tools, text_protocol, listener),
             guided: (protocol == Protocol::Guided).then(GuidedReply::default),
@@ -102,7 +102,7 @@ impl<'a> ReplyParser<'a> {
         while let Some(segment) = self.splitter.next_segment() {
             match segment {
                 Segment::Text(text) => match &mut self.guided {
-                    Some(reply) => scanner.show_exactly(&reply.push(text, self.doubts_answer)),
+                    Some(reply) => scanner.show_exactly(&reply.push(text, self.is_in_doubt)),
                     None => scanner.push(text, false),
                 },
                 Segment::Reasoning(text) => {
@@ -119,7 +119,7 @@ impl<'a> ReplyParser<'a> {
     pub fn finish(mut self, mut calls: Vec<RawCall>, cut_off: bool) -> Result<ParsedReply, Unusable> {
         self.splitter.end(cut_off, !self.scanner.tools.is_empty());
         self.push("");
-        let missing = self.read_guided(&mut calls, cut_off)?;
+        let in_doubt = self.read_guided(&mut calls, cut_off)?;
         self.scanner.push("", true);
         let tools = self.scanner.tools;
         let written = self.read_tail(cut_off);
@@ -138,12 +138,12 @@ impl<'a> ReplyParser<'a> {
         if calls.is_empty() {
             self.scanner.show_last_space();
         }
-        Ok(ParsedReply { text: self.scanner.shown, calls, missing })
+        Ok(ParsedReply { text: self.scanner.shown, calls, in_doubt })
     }
 
-    /// Adds a guided reply's calls to `calls`, and gives what an answer in doubt lacks. A provider may ignore the schema,
+    /// Adds a guided reply's calls to `calls`, and gives [`ParsedReply::in_doubt`]. A provider may ignore the schema,
     /// so the reply may be loose JSON, or plain words.
-    fn read_guided(&mut self, calls: &mut Vec<RawCall>, cut_off: bool) -> Result<Option<String>, Unusable> {
+    fn read_guided(&mut self, calls: &mut Vec<RawCall>, cut_off: bool) -> Result<Option<[String; 2]>, Unusable> {
         let scanner = &mut self.scanner;
         let is_answer = |reply: &GuidedReply| reply.has_answered() || (cut_off && !scanner.shown.is_empty());
         let Some(GuidedReply { raw, .. }) = self.guided.take().filter(|reply| !is_answer(reply)) else {
@@ -152,19 +152,19 @@ impl<'a> ReplyParser<'a> {
         scanner.reset();
         let is_reply = |value: &Value| ["missing", "steps", "answer"].iter().any(|key| value.get(key).is_some());
         let Some(reply) = find_json(&raw).filter(is_reply) else {
-            if raw.contains("\"missing\"") {
+            if raw.contains("\"missing\"") || raw.contains("\"found\"") {
                 return Err(Unusable(BROKEN_CALL.into()));
             }
             scanner.push(&raw, false);
             return Ok(None);
         };
         calls.extend(guided::calls(&reply));
-        let missing = reply["missing"].as_str().filter(|missing| guided::names_something(missing));
+        let [found, missing] = ["found", "missing"].map(|key| reply[key].as_str().unwrap_or_default());
         match &reply["answer"] {
-            _ if !calls.is_empty() => scanner.think(missing.unwrap_or_default()),
-            Value::String(answer) if self.doubts_answer && missing.is_some() => {
+            _ if !calls.is_empty() => scanner.think(missing),
+            Value::String(answer) if (self.is_in_doubt)(found, missing) => {
                 scanner.shown = answer.clone();
-                return Ok(missing.map(Into::into));
+                return Ok(Some([found.into(), missing.into()]));
             }
             Value::Null => {}
             Value::String(answer) => scanner.show(answer),

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Format, Message, Passages, Prompt, schema, signature::describe};
 use crate::{
@@ -19,19 +19,17 @@ const MAX_CALLS: usize = 8;
 const MAX_REPEATED_BYTES: usize = 800;
 const MAX_VALUE_CHARS: usize = 60;
 
-/// What the schema lets a reply be.
-#[derive(Clone, Copy)]
-pub enum Allowed {
-    Calls,
-    Answer,
-    Either,
+/// What the schema lets a reply be. It allows at least one of the two.
+pub struct Allowed {
+    pub calls: Vec<Arc<ToolSpec>>,
+    pub answer: bool,
 }
 
-/// The same prompt, with `tools` in its instructions and in the schema of the reply, and with `remark` at its end.
+/// The same prompt, with `tools` in its instructions, a schema for the reply, and `remark` at its end.
 ///
 /// A small model copies its own last words, so it is shown neither an answer that was sent back nor what it said was
 /// missing.
-pub fn rewrite(prompt: &Prompt, tools: &[Arc<ToolSpec>], allowed: Allowed, remark: Option<&str>) -> Prompt {
+pub fn rewrite(prompt: &Prompt, tools: &[Arc<ToolSpec>], allowed: &Allowed, remark: Option<&str>) -> Prompt {
     let reminder = match prompt.turn.first() {
         Some(Message::User(request)) if request.text().len() <= MAX_REPEATED_BYTES => {
             format!("Request: {}", request.text())
@@ -60,32 +58,34 @@ pub fn rewrite(prompt: &Prompt, tools: &[Arc<ToolSpec>], allowed: Allowed, remar
         instructions: format!("{}\n\n{PROTOCOL}{}", prompt.instructions, describe(tools)).into(),
         tools: Vec::new(),
         turn,
-        format: Some(Format { name: "guided", schema: reply_schema(tools, allowed).into() }),
+        format: Some(Format { name: "guided", schema: reply_schema(allowed, prompt.rounds().next().is_some()).into() }),
         must_call: false,
         ..prompt.clone()
     }
 }
 
-fn reply_schema(tools: &[Arc<ToolSpec>], allowed: Allowed) -> Value {
-    let pair = |first: (&str, Value), second: (&str, Value)| {
-        let (required, properties) = ([first.0, second.0], json!({first.0: first.1, second.0: second.1}));
-        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
-    };
+/// With results, a reply first says what they mean. Without any, a model would make that up.
+fn reply_schema(allowed: &Allowed, has_results: bool) -> Value {
     let call = |tool: &Arc<ToolSpec>| {
         // Servers compile the schema into a grammar, and fail on keywords that they cannot.
         let parameters = schema::declare(tool, SchemaRules::Basic)["function"]["parameters"].take();
-        pair(("tool", json!({"type": "string", "enum": [tool.name]})), ("arguments", parameters))
+        object([("tool", json!({"type": "string", "enum": [tool.name]})), ("arguments", parameters)])
     };
-    let calls: Vec<_> = tools.iter().map(call).collect();
+    let calls: Vec<_> = allowed.calls.iter().map(call).collect();
     let steps = json!({"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": MAX_CALLS});
-    let text = || json!({"type": "string"});
-    let (calling, answering) =
-        (pair(("missing", text()), ("steps", steps)), pair(("missing", text()), ("answer", text())));
-    match allowed {
-        Allowed::Calls => calling,
-        Allowed::Answer => answering,
-        Allowed::Either => json!({"anyOf": [calling, answering]}),
+    let text = |name| (name, json!({"type": "string"}));
+    let ending_in = |last| object(has_results.then(|| text("found")).into_iter().chain([text("missing"), last]));
+    match (calls.is_empty(), allowed.answer) {
+        (true, _) => ending_in(text("answer")),
+        (false, false) => ending_in(("steps", steps)),
+        (false, true) => json!({"anyOf": [ending_in(("steps", steps)), ending_in(text("answer"))]}),
     }
+}
+
+fn object(members: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+    let properties: Map<_, _> = members.into_iter().map(|(name, schema)| (name.into(), schema)).collect();
+    let required: Vec<_> = properties.keys().collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
 fn steps(reply: &Reply) -> String {

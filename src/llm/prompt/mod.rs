@@ -41,6 +41,8 @@ pub struct Prompt {
     pub output_schema: Option<Arc<Value>>,
     /// The reply should call a tool, where the provider can be told so.
     pub must_call: bool,
+    /// The last answer was sent back for a call that it announced or claimed. A guided model then has to make one.
+    pub owes_call: bool,
     /// `provider` or `provider/model`, to try before the rest of the chain.
     pub prefer: Option<Arc<str>>,
     /// Waits for throttled providers end by then.
@@ -64,6 +66,7 @@ impl Prompt {
             format: None,
             output_schema: None,
             must_call: false,
+            owes_call: false,
             prefer: None,
             deadline,
             shows_reasons: false,

@@ -8,7 +8,11 @@ use crate::domain::ToolSpec;
 
 /// One entry of a list for each tool.
 pub(super) fn describe(tools: &[Arc<ToolSpec>]) -> String {
-    let entry = |tool: &Arc<ToolSpec>| format!("- {} {}: {}", tool.name, signature(&tool.parameters), tool.description);
+    let entry = |tool: &Arc<ToolSpec>| {
+        let signature = signature(&tool.parameters);
+        let parameters = signature.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(&signature);
+        format!("- {}({parameters}): {}", tool.name, tool.description)
+    };
     tools.iter().map(entry).collect::<Vec<_>>().join("\n")
 }
 

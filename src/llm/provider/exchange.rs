@@ -38,9 +38,12 @@ impl Exchange<'_> {
         report: &mut RequestReport<'_>,
         options: &mut RequestOptions<'_>,
     ) -> Result<Option<Reply>, RequestError> {
+        let guide = options.guide.as_ref();
+        let is_in_doubt =
+            |found: &str, missing: &str| guide.is_some_and(|it| it.doubts(found, missing, self.call.prompt));
         let mut parser = ReplyParser::new(&self.call.prompt.tools, self.sent.protocol, self.call);
         parser.output_schema = self.call.prompt.output_schema.as_deref().filter(|_| !self.call.prompt.must_call);
-        parser.doubts_answer = options.guide.as_ref().is_some_and(|guide| guide.doubts_answer(self.call.prompt));
+        parser.is_in_doubt = &is_in_doubt;
         let mut on_text = |piece: &str| {
             report.reply.text += piece;
             parser.push(piece);

@@ -120,8 +120,8 @@ async fn the_text_protocol_describes_only_the_tools_on_offer() {
         errand.call(json!({"user_input": "Hello", "tools": [tool], "mode": "react"})).await;
     }
     let [with_calculator, with_clock] = &model.asked()[..] else { panic!("one call for each run") };
-    assert!(with_calculator.tools().is_empty() && with_calculator.mentions("- calculator {expression: string}"));
+    assert!(with_calculator.tools().is_empty() && with_calculator.mentions("- calculator(expression: string)"));
     assert!(!with_calculator.mentions("weather"));
-    assert!(with_clock.mentions("- clock {timezone?: string") && !with_clock.mentions("calculator"));
+    assert!(with_clock.mentions("- clock(timezone?: string") && !with_clock.mentions("calculator"));
     assert_eq!(with_calculator.contents("user"), ["Hello"]);
 }

@@ -79,6 +79,7 @@ impl Known {
     fn of(prompt: &Prompt) -> Self {
         let notes = [Some(&prompt.instructions), prompt.memory.as_ref(), prompt.recalled.as_ref()];
         let mut conversation: Vec<_> = notes.into_iter().flatten().map(|text| text.to_lowercase()).collect();
+        conversation.extend(prompt.files.iter().map(|files| files.text().to_lowercase()));
         let mut results = Vec::new();
         for (at, message) in prompt.history.iter().chain(&prompt.turn).enumerate() {
             match message {
@@ -119,7 +120,7 @@ impl Known {
     }
 }
 
-fn scalars(name: &str, value: &Value, found: &mut Vec<(String, String)>) {
+pub(super) fn scalars(name: &str, value: &Value, found: &mut Vec<(String, String)>) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| scalars(name, item, found)),
         Value::Object(members) => members.iter().for_each(|(name, member)| scalars(name, member, found)),
@@ -130,7 +131,7 @@ fn scalars(name: &str, value: &Value, found: &mut Vec<(String, String)>) {
 }
 
 /// Whether `value` is in `text` as a whole, and not as a part of a longer id.
-fn holds(text: &str, value: &str) -> bool {
+pub(super) fn holds(text: &str, value: &str) -> bool {
     let is_id_char = |c: char| c.is_ascii_alphanumeric() || c == '_';
     text.match_indices(value).any(|(at, _)| {
         let (before, after) = (&text[..at], &text[at + value.len()..]);
@@ -140,7 +141,7 @@ fn holds(text: &str, value: &str) -> bool {
 }
 
 /// Free text, amounts and dates are the model's to write. An id is not.
-fn is_id(name: &str, value: &str) -> bool {
+pub(super) fn is_id(name: &str, value: &str) -> bool {
     let last_word = name.rfind(|c: char| c.is_uppercase() || c == '_').map_or(name, |at| &name[at..]);
     let is_named =
         name.ends_with("ID") || ID_NAMES.contains(&last_word.trim_start_matches('_').to_lowercase().as_str());

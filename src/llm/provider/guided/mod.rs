@@ -1,19 +1,23 @@
 //! Looks over a guided model's reply before the engine sees it, and asks again where the model is stuck.
 
+mod doubts;
 mod guesses;
 
+use std::sync::Arc;
+
 use crate::{
-    domain::{RequestedCall, headline},
+    domain::{RequestedCall, ToolSpec},
     llm::{
-        parse::{PLAN_TOOL, ParsedReply, find_tool},
+        parse::{PLAN_TOOL, ParsedReply},
         prompt::{
-            Message, Prompt,
+            Prompt,
             guided::{self, Allowed},
         },
     },
 };
 
-const MAX_MISSING_CHARS: usize = 200;
+/// After this many replies that only repeat calls, the schema allows nothing but an answer.
+const MAX_REPEATS: u8 = 2;
 
 /// The state of one model call, which takes at most four requests.
 #[derive(Default)]
@@ -22,44 +26,56 @@ pub struct Guide {
     remark: Option<String>,
     /// How many of its replies held only calls that it had made before.
     repeats: u8,
+    /// An answer that was questioned, and any lookup that it calls for. It stands if the model makes no new call.
+    doubted: Option<(String, Option<Arc<str>>)>,
 }
 
 impl Guide {
     pub fn rewrite(&self, prompt: &Prompt) -> Prompt {
         // The rounds are the plan.
-        let tools: Vec<_> = prompt.tools.iter().filter(|tool| *tool.name != *PLAN_TOOL).cloned().collect();
-        let allowed = match self.repeats {
-            _ if prompt.must_call => Allowed::Calls,
-            0 | 1 => Allowed::Either,
-            _ => Allowed::Answer,
+
+        let mut tools: Vec<_> = prompt.tools.iter().filter(|tool| *tool.name != *PLAN_TOOL).cloned().collect();
+        // Small models favour what is listed first, so writes come last.
+        tools.sort_by_key(|tool| !tool.idempotent);
+        let may_call = |tool: &&Arc<ToolSpec>| match &self.doubted {
+            Some((_, Some(lookup))) => tool.name == *lookup,
+            // A questioned answer must not turn into a write that the model had decided against.
+            Some((_, None)) => tool.idempotent,
+            None => prompt.must_call || self.repeats < MAX_REPEATS,
         };
-        guided::rewrite(prompt, &tools, allowed, self.remark.as_deref())
+        let owes_call = matches!(self.doubted, Some((_, Some(_)))) || (prompt.owes_call && self.repeats == 0);
+        let allowed = Allowed {
+            calls: tools.iter().filter(may_call).cloned().collect(),
+            answer: !prompt.must_call && !owes_call,
+        };
+        guided::rewrite(prompt, &tools, &allowed, self.remark.as_deref())
     }
 
-    /// Whether an answer that says something is missing will be questioned. After a lookup, a small model tends to
-    /// make the rest up.
-    pub fn doubts_answer(&self, prompt: &Prompt) -> bool {
-        let is_lookup = |call: &RequestedCall| find_tool(&call.tool, &prompt.tools).is_some_and(|tool| tool.idempotent);
-        self.remark.is_none()
-            && matches!(prompt.turn.last(), Some(Message::Round { reply, .. }) if reply.calls.iter().all(is_lookup))
+    /// Whether an answer with these words on what it has found and what is missing is questioned. That happens once.
+    pub fn doubts(&self, found: &str, missing: &str, prompt: &Prompt) -> bool {
+        self.remark.is_none() && doubts::find(found, missing, prompt).is_some()
     }
 
     /// Leaves in `reply` the calls that may be made now. False if the model should be asked again instead.
     pub fn accepts(&mut self, reply: &mut ParsedReply, prompt: &Prompt) -> bool {
-        if let Some(missing) = reply.missing.as_ref().filter(|_| self.doubts_answer(prompt)) {
-            let missing = headline(missing, MAX_MISSING_CHARS);
-            self.remark = Some(format!("You still lack {missing}. Call the tool that gives it, if there is one."));
+        if let Some(doubt) = reply.in_doubt.as_ref().and_then(|[found, missing]| doubts::find(found, missing, prompt)) {
+            (self.remark, self.doubted) = (Some(doubt.remark), Some((reply.text.clone(), doubt.lookup)));
             return false;
         }
         let Some(first) = reply.calls.first().map(|call| call.tool.clone()) else { return true };
-        let was_made = |call: &RequestedCall| calls_made(prompt).any(|earlier| is_same(earlier, call));
-        if self.repeats < 2 && reply.calls.iter().all(was_made) {
+        // A call that was refused may be right later, but not at once.
+        let latest = prompt.rounds().last().map_or(&[][..], |reply| &reply.calls);
+        let is_new = |call: &RequestedCall| !calls_made(prompt).chain(latest).any(|earlier| is_same(earlier, call));
+        let doubted = self.doubted.take();
+        // What follows a repeated call of another tool was meant to use its result.
+        if reply.calls.iter().any(|call| call.tool == first && is_new(call)) {
+            reply.calls.retain(is_new);
+        } else if let Some((answer, _)) = doubted {
+            (reply.text, reply.calls) = (answer, Vec::new());
+        } else if self.repeats < MAX_REPEATS {
             self.repeats += 1;
-            self.remark = Some(format!("You have called {first} already. Take the next step, or answer."));
+            self.remark = Some(format!("You have called {first} already. Go by its result."));
             return false;
-        }
-        if !reply.calls.iter().all(was_made) {
-            reply.calls.retain(|call| !was_made(call));
         }
         guesses::hold_back(&mut reply.calls, prompt);
         true
