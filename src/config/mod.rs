@@ -39,6 +39,7 @@ impl Config {
 
     pub fn from_env(env: Env) -> Result<Self> {
         let file = ConfigFile::load(&env)?;
+        let has_file = file.exists();
         let http = HttpSettings::read(&env)?;
         Ok(Self {
             agents: AgentSettings::read(&env, &file, &http.jwt)?,
@@ -50,7 +51,7 @@ impl Config {
             providers: ProviderSettings::read(&env, &file)?,
             tools: ToolSettings::read(&env)?,
             file,
-            source: SettingsSource(env),
+            source: SettingsSource { env, has_file },
         })
     }
 }

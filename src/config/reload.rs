@@ -29,15 +29,23 @@ const FIXED_AT_START: [&str; 19] = [
 
 /// Where a [`Config`] came from.
 #[derive(Clone)]
-pub struct SettingsSource(pub(super) Env);
+pub struct SettingsSource {
+    pub(super) env: Env,
+    pub(super) has_file: bool,
+}
 
 impl SettingsSource {
     /// The settings as the files have them now, and the names of those whose change needs a restart.
     pub fn read_again(&self) -> Result<(Config, Vec<String>), ConfigError> {
-        let (before, now) = (&self.0, self.0.reload()?);
+        let (before, now) = (&self.env, self.env.reload()?);
         let names = before.iter().chain(now.iter()).map(|(name, _)| name);
         let fixed = names.filter(|name| FIXED_AT_START.contains(name) || name.starts_with("OTEL_"));
         let changed: BTreeSet<_> = fixed.filter(|name| before.get(name) != now.get(name)).map(str::to_owned).collect();
-        Ok((Config::from_env(now)?, changed.into_iter().collect()))
+        let config = Config::from_env(now)?;
+        // An editor or a deploy may have moved it for a moment, and approvals must not lapse with it.
+        if self.has_file && !config.source.has_file {
+            return Err(ConfigError("errand.toml is gone; to do without it, empty it or restart".into()));
+        }
+        Ok((config, changed.into_iter().collect()))
     }
 }

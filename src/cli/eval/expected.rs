@@ -20,7 +20,8 @@ fn plain(text: &str) -> String {
 }
 
 fn has_phrase(text: &str, phrase: &str) -> bool {
-    let in_word = |c: char| c.is_ascii_alphanumeric();
+    // The scripts from Thai on may have no spaces between words.
+    let in_word = |c: char| c.is_alphanumeric() && c < '\u{e00}';
     text.match_indices(phrase)
         .any(|(at, _)| !text[..at].ends_with(in_word) && !text[at + phrase.len()..].starts_with(in_word))
 }
@@ -103,6 +104,6 @@ mod tests {
                 && has("首都是东京。", "东京")
                 && has("On 2027-01-02.", "2027-01-02")
         );
-        assert!(!has("I know.", "no"));
+        assert!(!has("I know.", "no") && !has("Никогда", "да"));
     }
 }

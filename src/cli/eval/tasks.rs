@@ -169,13 +169,16 @@ impl EvalTask {
     /// A misspelt name would forbid nothing, and the task would pass.
     pub fn check_names(&self, snapshot: &Snapshot) -> anyhow::Result<()> {
         let agent = self.request.agent.as_deref();
-        snapshot
+        let agent = snapshot
             .agent(&Owner::Local, agent)
             .with_context(|| format!("there is no agent {}", agent.unwrap_or_default()))?;
-        let (tools, no_arguments) = (snapshot.toolbox.registry.all(), Map::new());
+        let (tools, no_arguments) =
+            ([snapshot.tools_of(agent, &Owner::Local), snapshot.toolbox.registry.all()].concat(), Map::new());
         let patterns = self.turns.iter().flat_map(|turn| turn.expect_tools.iter().chain(&turn.forbid_tools));
         let stubs = self.request.stubs.iter().flat_map(|stubs| &stubs.results).map(|it| (&it.tool, &it.arguments));
-        let decided = self.approvals.keys().map(|tool| (tool, &no_arguments));
+        let live = self.request.stubs.iter().flat_map(|stubs| &stubs.live_tools);
+        let live = live.filter(|tool| !SELF_CONTAINED_TOOLS.contains(&tool.as_str()));
+        let decided = self.approvals.keys().chain(live).map(|tool| (tool, &no_arguments));
         for (name, arguments) in patterns.map(|it| (&it.tool, &it.arguments)).chain(stubs).chain(decided) {
             let tool = tools
                 .iter()

@@ -110,6 +110,11 @@ impl ConfigFile {
         }
     }
 
+    /// False for the defaults that stand in for a missing file.
+    pub(super) fn exists(&self) -> bool {
+        !self.source.path.is_empty()
+    }
+
     /// `path` is what messages call the file.
     pub fn parse(path: &str, text: &str, env: &Env) -> Result<Self> {
         let (file, source) = Source::parse(path, text, env)?;

@@ -15,7 +15,7 @@ use super::{ConfigError, Env, text};
 /// Where each key of a file stands.
 #[derive(Default)]
 pub struct Source {
-    path: String,
+    pub path: String,
     text: String,
     /// Each key's full path, and the offset at which its last part ends.
     keys: Vec<(Vec<String>, usize)>,

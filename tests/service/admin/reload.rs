@@ -124,3 +124,12 @@ async fn reloads_under_load_fail_no_request_and_leave_no_process_behind() {
     };
     eventually("the old tools' processes have ended", are_gone).await;
 }
+
+#[tokio::test]
+async fn a_file_that_has_gone_is_a_mistake() {
+    let model = Provider::answering(|_| says("Hello.")).await;
+    let errand = Setup::new(&model).await.config("[tools.clock]\napproval = true").start().await;
+    std::fs::remove_file(errand.setup.folder().join("errand.toml")).unwrap();
+    let detail = errand.post("/api/admin/reload", json!({})).await.problem(422, "invalid_settings");
+    assert!(detail.contains("errand.toml is gone"), "{detail}");
+}
