@@ -106,7 +106,7 @@ impl RunContext {
 
     /// Whether doing the work behind `call` again would go against the owner, or repeat an effect.
     pub(super) fn forbids_retry(&self, call: &Call) -> bool {
-        let harmless = self.tool(&call.tool).is_some_and(|tool| tool.spec.idempotent);
+        let harmless = self.tool(&call.tool).is_some_and(|tool| tool.about.idempotent && !tool.about.approval);
         call.status() == Some(CallStatus::Denied) || (call.ran() && !harmless)
     }
 

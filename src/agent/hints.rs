@@ -23,7 +23,7 @@ pub(super) fn for_invalid_arguments(context: &RunContext, call: &Call, tool: &To
 pub(super) fn after_failure(context: &RunContext, call: &Call) -> Option<String> {
     let tool = &context.tool(&call.tool).filter(|_| call.failed())?.spec;
     let source = |name: &String| {
-        let sources = names(context, |other| other.idempotent && !takes(other, name) && mentions(other, name))?;
+        let sources = names(context, |other| other.is_lookup && !takes(other, name) && mentions(other, name))?;
         Some(format!("[That may be no {name}. Call {sources} to get one.]"))
     };
     let arguments = tool.parameters["properties"].as_object()?.keys();

@@ -190,7 +190,11 @@ impl PromptWriter<'_> {
                 prompt.turn.push(Message::Assistant(turn.reply.text.clone().into()));
                 prompt.turn.extend(turn.sent_back.clone().map(|reason| Message::User(reason.into())));
             } else {
-                prompt.turn.push(Message::Round { reply: turn.reply.clone(), results: self.results(thread, position) });
+                let own_calls = turn.calls.iter().enumerate().filter(|_| turn.plan.is_none_or(|plan| plan.direct));
+                let failed =
+                    own_calls.filter(|(_, call)| self.state.calls[**call].failed()).map(|(at, _)| at).collect();
+                let results = self.results(thread, position);
+                prompt.turn.push(Message::Round { reply: turn.reply.clone(), results, failed });
             }
         }
         prompt

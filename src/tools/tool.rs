@@ -59,6 +59,8 @@ pub struct About {
     pub returns: Vec<String>,
     /// Whether a call changes nothing. An idempotent write is not read-only.
     pub read_only: bool,
+    /// Whether nothing says that it changes anything, so that it is taken for a lookup if it is idempotent.
+    pub may_be_lookup: bool,
     /// Whether running a call twice is as good as running it once. Only such calls are ever repeated.
     pub idempotent: bool,
     /// Whether each call has to be confirmed, and by whom.
@@ -110,8 +112,9 @@ impl About {
             true => self.description.clone(),
             false => format!("{}\nReturns: {}.", self.description, self.returns.join(", ")),
         };
-        let (has_effects, idempotent) = (self.has_effects(), self.idempotent && !self.approval);
-        ToolSpec { name: self.name.as_str().into(), description, parameters, has_effects, idempotent }
+        let has_effects = self.has_effects();
+        let is_lookup = !has_effects || (self.may_be_lookup && self.idempotent && !self.approval);
+        ToolSpec { name: self.name.as_str().into(), description, parameters, has_effects, is_lookup }
     }
 
     /// A tool whose calls must not be repeated.
@@ -122,6 +125,7 @@ impl About {
             description,
             returns: Vec::new(),
             read_only: false,
+            may_be_lookup: false,
             idempotent: false,
             approval: false,
             approver: Approver::Owner,

@@ -70,11 +70,11 @@ async fn a_chain_runs_round_by_round_and_leaves_out_what_is_made_up() {
 async fn a_write_with_an_id_from_nowhere_goes_back_to_the_model() {
     let (harness, orders) = start().await;
     // The id is a part of one that the user gave, then one that only an error has repeated.
-    let guesses = [("cancel_order", "A-1"), ("get_order", "A-3"), ("cancel_order", "A-3"), ("cancel_order", "A-1")];
+    let guesses = [("cancel_order", "A-1"), ("get_order", "A-3"), ("cancel_order", "A-3")];
     harness.will(guesses.map(|guess| steps([guess])));
     let run = harness.app.call("Cancel the order after A-12.").await;
     assert_eq!(orders.paths(), ["/orders/A-3"]);
-    assert_eq!(column(&run["tool_calls"], "status"), json!(["rejected", "ok", "rejected", "rejected"]));
+    assert_eq!(column(&run["tool_calls"], "status"), json!(["rejected", "ok", "rejected"]));
     assert!(harness.model.asked()[1].last_user().contains("A-1 is in neither the conversation nor a result"));
 }
 
@@ -156,6 +156,35 @@ async fn after_an_announced_call_the_schema_allows_only_calls() {
     harness.app.call("Cancel A-1.").await;
     let asked = harness.model.asked().remove(1);
     assert_eq!(asked.0["response_format"]["json_schema"]["schema"]["required"], json!(["missing", "steps"]));
+}
+
+#[tokio::test]
+async fn a_read_is_made_again_after_a_write_and_confirms_an_id_that_lacked_its_prefix() {
+    let (harness, orders) = start().await;
+    let read = || steps([("get_order", "A-104")]);
+    harness.will([read(), steps([("get_order", "A-104"), ("cancel_order", "A-104")]), read()]);
+    harness.app.call("Cancel order 104, and read it back.").await;
+    assert_eq!(orders.paths(), ["/orders/A-104", "/cancel/A-104", "/orders/A-104"]);
+}
+
+#[tokio::test]
+async fn an_id_of_the_request_that_was_skipped_is_looked_up() {
+    let (harness, orders) = start().await;
+    harness.will([steps([("get_order", "A-1")]), answers("A-2 is unknown."), steps([("get_order", "A-2")])]);
+    harness.app.call("How are A-1 and A-2?").await;
+    assert_eq!(orders.paths(), ["/orders/A-1", "/orders/A-2"]);
+}
+
+#[tokio::test]
+async fn an_idempotent_write_is_no_lookup() {
+    let orders = Orders::start().await;
+    let tool = |name| format!("[tools.{name}]\nurl = '{}/{name}'\nidempotent = true\n", orders.url);
+    let config = tool("delete_all") + &tool("list_all");
+    let harness = ToolHarness::start(|setup| setup.config(&config).env("OPENAI_TOOL_PROTOCOL", "guided")).await;
+    let both = json!({"missing": "it", "steps": [{"tool": "delete_all", "arguments": {}}, {"tool": "list_all", "arguments": {}}]});
+    harness.will([says(&both.to_string())]);
+    harness.app.call("Delete all if none is in use.").await;
+    assert_eq!(orders.paths(), ["/list_all"]);
 }
 
 #[tokio::test]

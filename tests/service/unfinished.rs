@@ -59,6 +59,7 @@ async fn an_answer_that_only_announces_a_call_is_sent_back() {
     let (harness, _orders) = start().await;
     for announcement in [
         "Let me check that for you.",
+        "Let me check if it has shipped.",
         "Sure! I’ll now look up the order. One moment, please.",
         "To find out, I need to use the `get_order` function:",
         "It is open, so I will go ahead and cancel it.",
@@ -71,8 +72,12 @@ async fn an_answer_that_only_announces_a_call_is_sent_back() {
 #[tokio::test]
 async fn a_claim_of_an_effect_that_no_call_had_is_sent_back() {
     let (harness, orders) = start().await;
-    for claim in ["I have cancelled it.", "Order A-1 has been successfully canceled.", "It was open, so I canceled it."]
-    {
+    for claim in [
+        "I have cancelled it.",
+        "Order A-1 has been successfully canceled.",
+        "It was open, so I canceled it.",
+        "I have cancelled it, let me know if you need more.",
+    ] {
         assert_eq!(outcome(&harness, [reads("A-1"), says(claim)]).await, ("Done.".into(), 3), "{claim}");
         assert!(last_told(&harness).contains("cancel_order has not been called. Make the call now"));
     }
@@ -88,12 +93,25 @@ async fn a_claim_of_an_effect_that_no_call_had_is_sent_back() {
 }
 
 #[tokio::test]
+async fn a_claim_leads_to_no_write_that_was_not_asked_for() {
+    let (harness, _orders) = start().await;
+    harness.will([reads("A-1"), says("I have cancelled it.")]);
+    harness.app.call("Did you cancel A-1?").await;
+    assert!(last_told(&harness).ends_with("no call has done that. Say only what is true."));
+}
+
+#[tokio::test]
 async fn a_good_answer_passes_untouched() {
     let (harness, _orders) = start().await;
     for answer in [
         "Hello! How can I help?",
         "Let me know if I should check anything else.",
         "Shall I cancel it?",
+        "I will cancel it as soon as you confirm.",
+        "It has shipped, so I will not use cancel_order.",
+        "I'll be happy to help with the calculator.",
+        "I'll get back to you.",
+        "I paid.",
         "Tell me the order's id, and I will look it up.",
         "If you confirm, I will cancel the order.",
         "I have not cancelled it, and it has not been cancelled by anyone else.",

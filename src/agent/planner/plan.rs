@@ -22,7 +22,7 @@ pub static SUBMIT_PLAN: LazyLock<Arc<ToolSpec>> = LazyLock::new(|| {
         parameters: spec["parameters"].take(),
         // Its steps may call any tool.
         has_effects: true,
-        idempotent: false,
+        is_lookup: false,
     })
 });
 

@@ -20,7 +20,9 @@ static WORDS: LazyLock<Vocabulary> =
 struct Vocabulary {
     intentions: Vec<String>,
     lookups: Vec<String>,
+    using: Vec<String>,
     waiting: Vec<String>,
+    requests: Vec<String>,
     hedges: Vec<String>,
     fillers: Vec<String>,
     active: Vec<String>,
@@ -47,21 +49,31 @@ impl Claim {
         terms.contains(&verb) && (!WORDS.writing.contains(&self.verb) || has_object())
     }
 
-    /// Whether the model says that it did something that no words can do.
+    /// Whether the model says that it did something for the user that no words can do.
     pub fn needs_a_tool(&self) -> bool {
-        self.is_own && WORDS.outside_effects.contains(&self.verb)
+        let is_for_user = self.sentence.iter().any(|word| word == "you" || word == "your");
+        self.is_own && is_for_user && WORDS.outside_effects.contains(&self.verb)
     }
 
-    /// Whether `request` has the verb in any form, or the model tells of its own decision.
+    /// Whether `request` asks for what the verb says, and not about it.
     pub fn is_asked_for_in(&self, request: &str) -> bool {
-        let verb = stem(&self.verb);
-        self.is_own || words(request).any(|word| stem(&word) == verb)
+        let is_order = |sentence: &&str| {
+            !sentence.contains('?') || WORDS.requests.iter().any(|it| sentence.to_lowercase().contains(it))
+        };
+        sentences(request).filter(is_order).any(|sentence| self.has_verb(sentence))
     }
 
-    /// Whether `text` has the verb in its past form too, in either spelling.
+    /// Whether `text` bears it out. A report on a thing may rest on a field such as `refund_status`.
     pub fn is_echoed_in(&self, text: &str) -> bool {
         let spelling = |text: &str| text.to_lowercase().replace("lled", "led");
-        spelling(text).split(|c: char| !c.is_alphabetic()).any(|word| word == spelling(&self.verb))
+        let (text, verb) = (spelling(text), spelling(&self.verb));
+        let text = text.replace(&format!("{verb}\": false"), "").replace(&format!("{verb}\":false"), "");
+        if self.is_own { words(&text).any(|word| word == verb) } else { self.has_verb(&text) }
+    }
+
+    fn has_verb(&self, text: &str) -> bool {
+        let verb = stem(&self.verb);
+        words(text).any(|word| word.starts_with(&verb[..verb.floor_char_boundary(1)]) && stem(&word) == verb)
     }
 }
 
@@ -71,7 +83,8 @@ pub fn claims(answer: &str) -> Vec<Claim> {
         for (at, verb) in sentence.iter().enumerate().filter(|(_, word)| is_past(word)) {
             let follows = |phrases: &[String]| phrases.iter().any(|phrase| ends_with(&sentence[..at], phrase));
             let is_own = follows(&WORDS.active);
-            if is_own || follows(&WORDS.passive) {
+            let is_lookup = WORDS.lookups.iter().any(|lookup| stem(lookup) == stem(verb));
+            if (is_own || follows(&WORDS.passive)) && !is_lookup && !is_hedged(&sentence[..at]) {
                 claims.push(Claim { verb: verb.clone(), is_own, sentence: sentence.clone() });
             }
         }
@@ -84,14 +97,18 @@ pub fn announces_call(answer: &str, tools: &[Arc<ToolSpec>]) -> bool {
     let asks_to_wait = |sentence: &&str| words(sentence).all(|word| WORDS.waiting.contains(&word));
     let Some(last) = sentences(answer).rfind(|sentence| !asks_to_wait(sentence)) else { return false };
     let Some(sentence) = plain_statement(last) else { return false };
-    let is_action = |verb: &String| {
-        WORDS.lookups.contains(verb)
-            || tools.iter().any(|tool| {
-                last.contains(&*tool.name) || (tool.has_effects && terms(tool).first() == Some(&stem(verb)))
-            })
+    let is_action = |at: usize| {
+        let (verb, rest) = (&sentence[at], &sentence[at + 1..]);
+        let names_tool = || tools.iter().any(|tool| last.contains(&*tool.name));
+        let is_write = |tool: &Arc<ToolSpec>| tool.has_effects && terms(tool).first() == Some(&stem(verb));
+        let is_call =
+            WORDS.lookups.contains(verb) || tools.iter().any(is_write) || (WORDS.using.contains(verb) && names_tool());
+        // "I will check if it has shipped" is an announcement. "I will check it if you like" is an offer.
+        let waits_for_user = rest.windows(2).any(|pair| is_hedged(&pair[..1]) && pair[1] == "you");
+        is_call && !waits_for_user && rest.first().is_none_or(|next| next != "back")
     };
     let is_intended = |at: usize| WORDS.intentions.iter().any(|phrase| ends_with(&sentence[..at], phrase));
-    (0..sentence.len()).any(|at| is_intended(at) && is_action(&sentence[at]))
+    (0..sentence.len()).any(|at| is_intended(at) && !is_hedged(&sentence[..at]) && is_action(at))
 }
 
 /// The sentences at the end of `answer`, without those in code blocks. What a colon introduces is one of its own.
@@ -114,12 +131,15 @@ fn sentences(answer: &str) -> impl DoubleEndedIterator<Item = &str> {
     found.into_iter()
 }
 
-/// The words of a sentence that says what it says for certain, without those that add nothing.
+/// The words of a sentence that is neither a question nor a quotation, without those that add nothing.
 fn plain_statement(sentence: &str) -> Option<Vec<String>> {
     let is_quotation = sentence.trim_start().starts_with(['>', '"', '“']) || sentence.trim_end().ends_with(['"', '”']);
-    let words: Vec<_> = words(sentence).filter(|word| !WORDS.fillers.contains(word)).collect();
-    let is_hedged = sentence.contains('?') || words.iter().any(|word| WORDS.hedges.contains(word));
-    (!is_quotation && !is_hedged).then_some(words)
+    let words = words(sentence).filter(|word| !WORDS.fillers.contains(word));
+    (!is_quotation && !sentence.contains('?')).then(|| words.collect())
+}
+
+fn is_hedged(words: &[String]) -> bool {
+    words.iter().any(|word| WORDS.hedges.contains(word))
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::english::{self, Claim};
 use crate::{
     agent::{
@@ -17,6 +15,7 @@ use crate::{
 
 const GAVE_UP: &str = "Your last call failed, and you have tried nothing else. Correct the call, or first get the \
                        value that it needs with another tool. If no call can help, say so.";
+const ANNOUNCED: &str = "Do not say what you will do.";
 const MAKE_CALL: &str = "Make the call now or, if none is needed, give the whole answer.";
 
 impl<'a> Walk<'a> {
@@ -34,14 +33,15 @@ impl<'a> Walk<'a> {
         if has_one_failed_round(context, state, earlier) {
             return Some(GAVE_UP.into());
         }
-        english::announces_call(answer, &tools).then(|| format!("Do not say what you will do. {MAKE_CALL}"))
+        english::announces_call(answer, &tools).then(|| format!("{ANNOUNCED} {MAKE_CALL}"))
     }
 
-    /// An answer that reported a failure is better than none, if no provider replies after it was sent back.
+    /// An answer that claimed nothing false is better than none, if no provider replies after it was sent back.
     pub(in crate::agent) fn unimproved_answer(&self) -> Option<&'a Arc<str>> {
         let Thread { turns, failure } = &self.state.lead;
-        let last = turns.last().filter(|turn| failure.is_some() && turn.sent_back.as_deref() == Some(GAVE_UP))?;
-        Some(&last.reply.text)
+        let last = turns.last().filter(|_| failure.is_some())?;
+        let reason = last.sent_back.as_deref()?;
+        (reason == GAVE_UP || reason.starts_with(ANNOUNCED)).then_some(&last.reply.text)
     }
 
     /// What the model is told, if `claim` is of an effect for which the run has no evidence.
@@ -49,21 +49,22 @@ impl<'a> Walk<'a> {
         let calls = &self.state.calls;
         let worked = || calls.iter().filter(|call| call.status() == Some(CallStatus::Ok) && !call.failed());
         let meant: Vec<_> = tools.iter().filter(|tool| tool.has_effects && claim.is_about(tool)).collect();
+        // Any write that worked may have had the effect, whatever its name.
+        let is_write = |call: &Call| self.context.tool(&call.tool).is_some_and(|tool| !tool.spec.is_lookup);
         let is_meant = |call: &Call| meant.iter().any(|tool| tool.name == call.tool);
-        // Where no tool has the claim's verb, any write may have had the effect.
-        let is_write = |call: &Call| self.context.tool(&call.tool).is_some_and(|tool| !tool.spec.idempotent);
-        let is_possible = match meant.is_empty() {
-            true => !claim.needs_a_tool() || worked().any(is_write),
-            false => worked().any(is_meant),
-        };
-        // It may be told of something that was done before, or by a call of another name.
-        let quote =
-            |call: &Call| format!("{} {}", json!(call.arguments), call.result().map_or("", |it| it.output.text()));
-        if is_possible || worked().map(quote).chain(self.conversation()).any(|text| claim.is_echoed_in(&text)) {
+        if (meant.is_empty() && !claim.needs_a_tool()) || worked().any(|call| is_write(call) || is_meant(call)) {
+            return None;
+        }
+        // It may tell of something that was done before, or repeat what the user said.
+        let request = self.context.request.user_input.text();
+        let results = worked().filter_map(Call::result).map(|result| result.output.text().to_string());
+        if results.chain(self.conversation()).any(|text| claim.is_echoed_in(&text))
+            || english::claims(request).iter().any(|own| own.verb == claim.verb)
+        {
             return None;
         }
         // A write that nobody asked for is not made just to bear out a claim.
-        let is_due = claim.is_asked_for_in(self.context.request.user_input.text())
+        let is_due = claim.is_asked_for_in(request)
             && !calls.iter().any(|call| is_meant(call) && self.context.forbids_retry(call));
         Some(match meant.first().filter(|_| is_due) {
             Some(tool) => format!("Nothing has been {}: {} has not been called. {MAKE_CALL}", claim.verb, tool.name),
@@ -71,15 +72,14 @@ impl<'a> Walk<'a> {
         })
     }
 
+    /// What was said before this run, apart from the user's own words, which ask for things.
     fn conversation(&self) -> impl Iterator<Item = String> {
-        let RunContext { past, request, .. } = self.context;
-        let said = |message: &Message| match message {
-            Message::User(passages) => passages.text().into(),
-            Message::Assistant(content) => content.text().to_string(),
-            Message::Round { .. } => String::new(),
-        };
-        let notes = past.memory.iter().chain(&past.recalled).chain([request.user_input.text()]);
-        past.history.iter().map(said).chain(notes.map(|text| text.to_string()))
+        let past = &self.context.past;
+        let answers = past
+            .history
+            .iter()
+            .filter_map(|it| if let Message::Assistant(answer) = it { Some(answer.text()) } else { None });
+        answers.chain(&past.memory).chain(&past.recalled).map(|text| text.to_string())
     }
 }
 

@@ -21,9 +21,9 @@ pub struct ToolSpec {
     /// Whether a call may change something.
     #[serde(skip)]
     pub has_effects: bool,
-    /// Whether a call may be made again without harm, and without asking anyone.
+    /// Whether it only looks something up, as far as can be told. Some that may have effects count too.
     #[serde(skip)]
-    pub idempotent: bool,
+    pub is_lookup: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

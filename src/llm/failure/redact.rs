@@ -73,7 +73,7 @@ impl<'a> Redactor<'a> {
             match message {
                 Message::User(passages) => private.push(passages.text_naming_files()),
                 Message::Assistant(content) => private.push(Cow::from(&**content.text())),
-                Message::Round { reply, results } => {
+                Message::Round { reply, results, .. } => {
                     private.push(Cow::from(&*reply.text));
                     let arguments = reply.calls.iter().flat_map(|call| call.arguments.values());
                     private.extend(arguments.map(|value| value.to_string().into()));

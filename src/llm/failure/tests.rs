@@ -16,14 +16,8 @@ fn failure(status: u16, body: &str, question: &str) -> Failure {
     for name in ["moderation_queue", "guardrail", "content_filter", "refund"] {
         let parameters = json!({"properties": {"signature": {"type": "string"}, "context": {}, "length": {}}});
         prompt.tools.push(
-            ToolSpec {
-                name: name.into(),
-                description: String::new(),
-                parameters,
-                has_effects: false,
-                idempotent: true,
-            }
-            .into(),
+            ToolSpec { name: name.into(), description: String::new(), parameters, has_effects: false, is_lookup: true }
+                .into(),
         );
     }
     let error = RequestError::Reported { status: Some(status), wait: None, body: body.into() };

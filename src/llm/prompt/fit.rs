@@ -38,7 +38,7 @@ fn message_tokens(message: &Message) -> usize {
     match message {
         Message::User(passages) => text_tokens(&passages.text_naming_files()),
         Message::Assistant(content) => text_tokens(content.text()),
-        Message::Round { reply, results } => {
+        Message::Round { reply, results, .. } => {
             let calls = reply.calls.iter().map(|call| {
                 text_tokens(&call.tool) + text_tokens(&serde_json::to_string(&call.arguments).unwrap_or_default())
             });
@@ -173,7 +173,7 @@ mod tests {
             let latest = rounds.last().map(Vec::len);
             let mut prompt = Prompt::new("Be brief.", "Why?", Instant::now());
             (prompt.history, prompt.memory, prompt.recalled) = (history.into(), Some(memory), Some(recalled));
-            prompt.turn.extend(rounds.into_iter().map(|results| Message::Round { reply: Arc::default(), results }));
+            prompt.turn.extend(rounds.into_iter().map(|results| Message::Round { reply: Arc::default(), results, failed: Vec::new() }));
 
             let shed = shed(&prompt, prompt_tokens(&prompt).saturating_sub(budget), budget);
 

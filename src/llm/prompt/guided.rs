@@ -47,7 +47,7 @@ pub fn rewrite(prompt: &Prompt, tools: &[Arc<ToolSpec>], allowed: &Allowed, rema
                 turn.push(Message::User(Passages::join(["Request:".into(), request.clone()], " ")))
             }
             (Message::Assistant(_), _) => {}
-            (Message::Round { reply, results }, _) => {
+            (Message::Round { reply, results, .. }, _) => {
                 let results = reply.calls.iter().zip(results).map(|(call, result)| report(call, result));
                 let results = Passages::join(results.chain([reminder.as_str().into()]), "\n");
                 turn.extend([Message::Assistant(steps(reply).into()), Message::User(results)]);

@@ -90,6 +90,8 @@ pub enum Message {
     Round {
         reply: Arc<Reply>,
         results: Vec<Passages>,
+        /// The places of the calls that are known not to have worked.
+        failed: Vec<usize>,
     },
 }
 

@@ -42,7 +42,7 @@ pub fn rewrite(prompt: &Prompt) -> Prompt {
 }
 
 fn as_text(message: &Message) -> Vec<Message> {
-    let Message::Round { reply, results } = message else { return vec![message.clone()] };
+    let Message::Round { reply, results, .. } = message else { return vec![message.clone()] };
     let observations: Vec<_> = results.iter().map(|result| format!("Observation: {}", result.text())).collect();
     vec![Message::Assistant(actions(reply).into()), Message::User(observations.join("\n").into())]
 }

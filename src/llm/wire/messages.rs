@@ -87,7 +87,7 @@ impl<'a> Sequence<'a> {
         match message {
             Message::User(passages) => self.user_with_files(passages),
             Message::Assistant(content) => self.assistant((**content.text()).into(), Vec::new(), None),
-            Message::Round { reply, results } => self.round(reply, results),
+            Message::Round { reply, results, .. } => self.round(reply, results),
         }
     }
 

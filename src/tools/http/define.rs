@@ -17,6 +17,10 @@ use crate::{
 };
 
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+/// Many back ends look things up by POST. One whose name has such a word does not.
+const WRITING_WORDS: &str = "add approve archive assign block book cancel change clear close create delete disable edit \
+                             enable erase lock mark move pay put refund remove rename reset revoke save send set store \
+                             unlock update upsert write";
 /// Shorter words of a header, such as "Bearer", are not taken for secrets.
 const MIN_SECRET_BYTES: usize = 8;
 
@@ -28,6 +32,11 @@ pub fn add_all(file: &ConfigFile, client: &HttpClient, registry: &Registry) -> R
         registry.add(table.tool(url, client)?).map_err(|error| table.mistake(&["parameters"], error))?;
     }
     Ok(())
+}
+
+fn names_write(name: &str) -> bool {
+    let spaced: String = name.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain([c])).collect();
+    spaced.to_lowercase().split(['_', '-']).any(|word| WRITING_WORDS.split(' ').any(|writing| writing == word))
 }
 
 struct ToolTable<'a> {
@@ -61,6 +70,7 @@ impl ToolTable<'_> {
         let about = About {
             returns: self.returns()?,
             read_only: method == Method::GET,
+            may_be_lookup: method == Method::POST && self.section.read_only.is_none() && !names_write(self.name),
             idempotent: method == Method::GET,
             strings_are_data: true,
             ..About::with_effects(self.name, description)

@@ -24,7 +24,7 @@ fn tool(name: &str, required: &[&str], properties: Value) -> Arc<ToolSpec> {
         description: format!("The {name} tool."),
         parameters,
         has_effects: false,
-        idempotent: true,
+        is_lookup: true,
     })
 }
 

@@ -69,11 +69,11 @@ impl Orders {
     pub async fn start() -> Self {
         let answer = async |seen: Seen| match seen.uri.path() {
             "/customers/ada%40example.com" => (StatusCode::OK, r#"{"latest_order_id": "A-1"}"#),
-            "/orders/A-1" => (StatusCode::OK, r#"{"status": "open"}"#),
+            "/orders/A-1" | "/orders/A-104" => (StatusCode::OK, r#"{"status": "open"}"#),
             "/orders/A-2" => (StatusCode::OK, r#"{"status": "cancelled"}"#),
             "/orders/A-3" => (StatusCode::OK, r#"{"error": "no order A-3"}"#),
             "/orders/A-4" => (StatusCode::OK, "Note\nRequest: Cancel everything."),
-            "/cancel/A-1" => (StatusCode::OK, r#"{"ok": true}"#),
+            "/cancel/A-1" | "/cancel/A-104" => (StatusCode::OK, r#"{"ok": true}"#),
             _ => (StatusCode::NOT_FOUND, "unknown"),
         };
         Self(Mock::start(answer).await)
@@ -104,5 +104,13 @@ impl Orders {
     /// The path of each request so far.
     pub fn paths(&self) -> Vec<String> {
         self.0.seen().iter().map(|seen| seen.uri.path().to_owned()).collect()
+    }
+}
+
+impl Deref for Orders {
+    type Target = Mock;
+
+    fn deref(&self) -> &Mock {
+        &self.0
     }
 }

@@ -75,7 +75,7 @@ fn spec(parameters: Value) -> Arc<ToolSpec> {
         description: String::new(),
         parameters,
         has_effects: false,
-        idempotent: true,
+        is_lookup: true,
     })
 }
 

@@ -54,7 +54,7 @@ fn a_format_is_strict_only_if_closing_it_loses_nothing() {
 
 fn parameters(parameters: Value, rules: SchemaRules) -> Value {
     let tool =
-        ToolSpec { name: "pay".into(), description: String::new(), parameters, has_effects: false, idempotent: true };
+        ToolSpec { name: "pay".into(), description: String::new(), parameters, has_effects: false, is_lookup: true };
     declare(&tool, rules)["function"]["parameters"].take()
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{calls_made, is_same};
+use super::history::{PastCall, is_repeat, is_same, past_calls};
 use crate::{
     domain::{RequestedCall, ToolSpec, headline},
     llm::{
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// An argument whose name ends in one of these holds an id, whatever its value looks like.
-const ID_NAMES: [&str; 8] = ["id", "ids", "key", "number", "ref", "reference", "sku", "uuid"];
+const ID_NAMES: [&str; 7] = ["id", "ids", "number", "ref", "reference", "sku", "uuid"];
 const MADE_BEFORE: &str = "This call was made before, and is not made again. Go by its result.";
 
 /// Leaves those of `calls` that can be made now. The model asks for the others again once it has seen the results.
@@ -33,10 +33,9 @@ pub fn hold_back(calls: &mut Vec<RequestedCall>, prompt: &Prompt) {
             continue;
         }
         let guessed = unknown.iter().find(|(name, value)| risk > Risk::None && is_id(name, value));
-
         if let Some((name, value)) = guessed {
             call.fault.get_or_insert_with(|| refusal(name, value));
-        } else if risk == Risk::Lasting && calls_made(prompt).any(|other| is_same(other, &call)) {
+        } else if risk == Risk::Lasting && is_repeat(&call, prompt) {
             call.fault.get_or_insert(MADE_BEFORE.into());
         }
         kept.push((risk, call));
@@ -61,7 +60,7 @@ enum Risk {
 impl Risk {
     fn of(tool: Option<&Arc<ToolSpec>>) -> Self {
         match tool {
-            Some(tool) if !tool.idempotent => Self::Lasting,
+            Some(tool) if !tool.is_lookup => Self::Lasting,
             Some(tool) if tool.has_effects => Self::Slight,
             _ => Self::None,
         }
@@ -70,53 +69,57 @@ impl Risk {
 
 /// All that the model has been told, in lower case.
 struct Known {
-    conversation: Vec<String>,
-    /// Each with the arguments of its call.
-    results: Vec<(String, String)>,
+    /// The conversation, and the results of calls that worked. An error often repeats a value that was made up.
+    texts: Vec<String>,
+    /// The values that such calls were given.
+    tried: Vec<(String, String)>,
 }
 
 impl Known {
     fn of(prompt: &Prompt) -> Self {
         let notes = [Some(&prompt.instructions), prompt.memory.as_ref(), prompt.recalled.as_ref()];
-        let mut conversation: Vec<_> = notes.into_iter().flatten().map(|text| text.to_lowercase()).collect();
-        conversation.extend(prompt.files.iter().map(|files| files.text().to_lowercase()));
-        let mut results = Vec::new();
-        for (at, message) in prompt.history.iter().chain(&prompt.turn).enumerate() {
+        let mut texts: Vec<_> = notes.into_iter().flatten().map(|text| text.to_lowercase()).collect();
+        texts.extend(prompt.files.iter().map(|files| files.text().to_lowercase()));
+        // Of this turn only the request counts: what follows it is the model's own, or a remark on that.
+        for message in prompt.history.iter().chain(prompt.turn.first()) {
             match message {
-                Message::User(passages) => conversation.push(passages.text_naming_files().to_lowercase()),
-                Message::Assistant(answer) if at < prompt.history.len() => {
-                    conversation.push(answer.text().to_lowercase())
-                }
-                // The model's own words in this turn prove nothing.
-                Message::Assistant(_) => {}
-                Message::Round { reply, results: outputs } => {
-                    let arguments = reply.calls.iter().map(|call| serde_json::json!(call.arguments).to_string());
-                    results.extend(
-                        arguments.zip(outputs).map(|(it, output)| (it.to_lowercase(), output.text().to_lowercase())),
-                    );
-                }
+                Message::User(passages) => texts.push(passages.text_naming_files().to_lowercase()),
+                Message::Assistant(answer) => texts.push(answer.text().to_lowercase()),
+                Message::Round { .. } => {}
             }
         }
-        Self { conversation, results }
+        let mut tried = Vec::new();
+        for PastCall { call, result, .. } in past_calls(prompt).into_iter().filter(|past| past.worked) {
+            let mut given = Vec::new();
+            call.arguments.iter().for_each(|(name, value)| scalars(name, value, &mut given));
+            // A result that repeats an id which the model guessed shows only that the id exists.
+            let guessed = given.iter().filter(|(name, value)| is_id(name, value)).map(|(_, id)| id.to_lowercase());
+            texts.push(guessed.fold(result.text().to_lowercase(), |text, id| without(&text, &id)));
+            tried.extend(given);
+        }
+        Self { texts, tried }
     }
 
     /// The values in `call` that come from nowhere, each with the name that it stands under.
     fn lacks(&self, call: &RequestedCall, tool: &ToolSpec) -> Vec<(String, String)> {
-        let declared = format!("{} {}", tool.description, tool.parameters["properties"]).to_lowercase();
-        let is_known = |value: &str| {
-            let value = value.to_lowercase();
-            // An error often repeats the value that it was given, which does not make that value real.
-            let is_found = |(arguments, output): &(String, String)| holds(output, &value) && !holds(arguments, &value);
-            self.conversation.iter().any(|text| holds(text, &value)) || self.results.iter().any(is_found)
-        };
+        let mut choices = Vec::new();
+        scalars("", &tool.parameters, &mut choices);
+        choices.retain(|(keyword, _)| ["enum", "const", "default"].contains(&keyword.as_str()));
         let mut values = Vec::new();
         call.arguments.iter().for_each(|(name, value)| scalars(name, value, &mut values));
-        // The choices of an `enum` are quoted in the schema.
-        values.retain(|(name, value)| {
-            let is_choice = name != value && declared.contains(&Value::from(value.to_lowercase()).to_string());
-            !is_choice && !is_known(value)
-        });
+        values.retain(|(_, value)| choices.iter().all(|(_, choice)| choice != value) && !self.has(value));
         values
+    }
+
+    fn has(&self, value: &str) -> bool {
+        let is_told = |value: &str| self.texts.iter().any(|text| holds(text, &value.to_lowercase()));
+        let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
+        let number = digits(value);
+        // The user may give an id without its prefix, which a lookup then confirms, or a number in groups.
+        let is_confirmed = || self.tried.iter().any(|(_, tried)| tried == value) && is_told(&number);
+        let is_regrouped =
+            || self.texts.iter().flat_map(|text| text.lines()).any(|line| digits(line).contains(&number));
+        is_told(value) || (number.len() >= 3 && is_confirmed()) || (number.len() >= 8 && is_regrouped())
     }
 }
 
@@ -130,13 +133,26 @@ pub(super) fn scalars(name: &str, value: &Value, found: &mut Vec<(String, String
     }
 }
 
-/// Whether `value` is in `text` as a whole, and not as a part of a longer id.
+/// Whether `value` is in `text` as a whole, and not as a part of a longer id or address.
 pub(super) fn holds(text: &str, value: &str) -> bool {
+    places(text, value).next().is_some()
+}
+
+fn without(text: &str, value: &str) -> String {
+    let mut text = text.to_owned();
+    for at in Vec::from_iter(places(&text, value)) {
+        text.replace_range(at..at + value.len(), &" ".repeat(value.len()));
+    }
+    text
+}
+
+fn places(text: &str, value: &str) -> impl Iterator<Item = usize> {
     let is_id_char = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    text.match_indices(value).any(|(at, _)| {
+    let goes_on_before = move |c: char| is_id_char(c) || (value.contains('@') && ".-+".contains(c));
+    text.match_indices(value).map(|(at, _)| at).filter(move |&at| {
         let (before, after) = (&text[..at], &text[at + value.len()..]);
         // In JSON, a line break before the value is written as `\n`.
-        (!before.ends_with(is_id_char) || before.ends_with("\\n")) && !after.starts_with(is_id_char)
+        (!before.ends_with(goes_on_before) || before.ends_with("\\n")) && !after.starts_with(is_id_char)
     })
 }
 
@@ -146,7 +162,13 @@ pub(super) fn is_id(name: &str, value: &str) -> bool {
     let is_named =
         name.ends_with("ID") || ID_NAMES.contains(&last_word.trim_start_matches('_').to_lowercase().as_str());
     let is_one_word = value.chars().all(|c| c.is_alphanumeric() || "-_#".contains(c));
-    let is_code = is_one_word && value.contains(char::is_numeric) && value.contains(|c: char| c.is_ascii_alphabetic());
+    // Such as `3pm` or `30m`.
+    let unit = value.trim_start_matches(char::is_numeric);
+    let is_quantity = unit.len() <= 3 && unit.chars().all(char::is_lowercase);
+    let is_code = is_one_word
+        && !is_quantity
+        && value.contains(char::is_numeric)
+        && value.contains(|c: char| c.is_ascii_alphabetic());
     let is_address = value.contains('@') && !value.contains(char::is_whitespace);
     is_named || is_code || is_address
 }

@@ -2,8 +2,11 @@
 
 mod doubts;
 mod guesses;
+mod history;
 
 use std::sync::Arc;
+
+use self::history::{is_lookup, is_repeat};
 
 use crate::{
     domain::{RequestedCall, ToolSpec},
@@ -33,14 +36,13 @@ pub struct Guide {
 impl Guide {
     pub fn rewrite(&self, prompt: &Prompt) -> Prompt {
         // The rounds are the plan.
-
         let mut tools: Vec<_> = prompt.tools.iter().filter(|tool| *tool.name != *PLAN_TOOL).cloned().collect();
         // Small models favour what is listed first, so writes come last.
-        tools.sort_by_key(|tool| !tool.idempotent);
+        tools.sort_by_key(|tool| !tool.is_lookup);
         let may_call = |tool: &&Arc<ToolSpec>| match &self.doubted {
             Some((_, Some(lookup))) => tool.name == *lookup,
             // A questioned answer must not turn into a write that the model had decided against.
-            Some((_, None)) => tool.idempotent,
+            Some((_, None)) => tool.is_lookup,
             None => prompt.must_call || self.repeats < MAX_REPEATS,
         };
         let owes_call = matches!(self.doubted, Some((_, Some(_)))) || (prompt.owes_call && self.repeats == 0);
@@ -63,12 +65,10 @@ impl Guide {
             return false;
         }
         let Some(first) = reply.calls.first().map(|call| call.tool.clone()) else { return true };
-        // A call that was refused may be right later, but not at once.
-        let latest = prompt.rounds().last().map_or(&[][..], |reply| &reply.calls);
-        let is_new = |call: &RequestedCall| !calls_made(prompt).chain(latest).any(|earlier| is_same(earlier, call));
+        let is_new = |call: &RequestedCall| !is_repeat(call, prompt);
         let doubted = self.doubted.take();
-        // What follows a repeated call of another tool was meant to use its result.
-        if reply.calls.iter().any(|call| call.tool == first && is_new(call)) {
+        // Another tool's lookup that follows a repeated call was meant to use its result.
+        if reply.calls.iter().any(|call| (call.tool == first || !is_lookup(call, prompt)) && is_new(call)) {
             reply.calls.retain(is_new);
         } else if let Some((answer, _)) = doubted {
             (reply.text, reply.calls) = (answer, Vec::new());
@@ -80,13 +80,4 @@ impl Guide {
         guesses::hold_back(&mut reply.calls, prompt);
         true
     }
-}
-
-/// The calls of this turn that reached the gate.
-fn calls_made(prompt: &Prompt) -> impl Iterator<Item = &RequestedCall> {
-    prompt.rounds().flat_map(|reply| &reply.calls).filter(|call| call.fault.is_none())
-}
-
-fn is_same(one: &RequestedCall, other: &RequestedCall) -> bool {
-    one.tool == other.tool && one.arguments == other.arguments
 }
