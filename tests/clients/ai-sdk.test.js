@@ -56,7 +56,12 @@ for (const [name, ai] of Object.entries({ "ai 5": ai5, "ai 6": ai6, "ai 7": ai7 
   });
 
   test(`${name} shows a call that failed, and goes on after a picture`, async (t) => {
-    const errand = await stage(t, [calls("", ["invented", {}]), says("I cannot."), says("I cannot see it."), says("Hello.")]);
+    const errand = await stage(t, [
+      calls("", ["invented", {}]),
+      says("I cannot."),
+      says("I cannot see it."),
+      says("Hello."),
+    ]);
     const chat = openChat(ai, errand);
     const picture = { type: "file", mediaType: "image/png", filename: "cat.png", url: "data:image/png;base64,AAAA" };
     await chat.sendMessage({ text: "Look", files: [picture] });
