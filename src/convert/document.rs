@@ -1,13 +1,18 @@
 //! Reads PDF and office documents through their libraries. It runs only in the child process.
 
+use std::io::Cursor;
+
 use anydoc::Format;
+use calamine::{Reader, Xlsx};
 use pdf_inspector::PdfError;
 
-use super::{ConvertError, Document, Page};
+use super::{ConvertError, Document, Page, workbook};
 use crate::domain::headline;
 
 /// The service holds the text whole.
 const MAX_TEXT_MIB: usize = 32;
+/// About 50,000 cells.
+const LARGE_WORKBOOK_BYTES: usize = 256 << 10;
 const MAX_DETAIL_CHARS: usize = 120;
 /// In points. It covers the largest page that a PDF can have.
 const WHOLE_PAGE: [f32; 4] = [0.0, 0.0, 14_400.0, 14_400.0];
@@ -20,6 +25,12 @@ pub(super) fn is_extension(extension: &str) -> bool {
 pub(super) fn read(bytes: &[u8]) -> Result<Option<Document>, ConvertError> {
     let document = match Format::from_bytes(bytes) {
         Some(Format::Pdf) => pdf(bytes)?,
+        Some(Format::Excel)
+            if bytes.len() > LARGE_WORKBOOK_BYTES
+                && let Ok(mut large) = Xlsx::new(Cursor::new(bytes)) =>
+        {
+            Document::unpaged(workbook::read(&mut large).map_err(corrupt)?)
+        }
         // An encrypted Office file hides its format. Word's reader recognises any of them.
         None if !bytes.starts_with(b"\xd0\xcf") => return Ok(None),
         format => Document::unpaged(anydoc::to_markdown_bytes(bytes, format.unwrap_or(Format::Docx))?),

@@ -7,6 +7,7 @@ mod document;
 pub mod html;
 mod media;
 mod picture;
+mod workbook;
 
 use std::path::Path;
 

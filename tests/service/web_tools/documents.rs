@@ -40,6 +40,8 @@ async fn documents_give_their_pages_headings_and_tables() {
     for text in ["## Sales", "| region | sold_on | net_amount |", "| Köln | 2027-01-04 | 120.5 |", "in euros"] {
         workbook.says("ok", text);
     }
+    let rows = "| Köln | 2027-01-06 | 29.5 |\n| a\\|0 |  | 25:00:00 |\n";
+    read("large.xlsx").await.says("ok", &format!("| Lyon | 2027-01-05 | 80 |\n{rows}"));
 }
 
 #[tokio::test]

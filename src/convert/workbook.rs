@@ -1,0 +1,51 @@
+//! Reads a large Excel workbook a cell at a time. It runs only in the child process.
+//!
+//! `anydoc` shows values as the sheet formats them, but takes about 2 kB of memory for each cell.
+
+use std::io::Cursor;
+
+use calamine::{Data, Reader, SheetType, Xlsx, XlsxError};
+
+/// Each sheet is a heading and a table, with its values as they are stored.
+pub(super) fn read(workbook: &mut Xlsx<Cursor<&[u8]>>) -> Result<String, XlsxError> {
+    let mut text = String::new();
+    for sheet in workbook.sheets_metadata().to_vec().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
+        text += &format!("## {}\n\n", sheet.name);
+        let mut cells = workbook.worksheet_cells_reader(&sheet.name)?;
+        let (mut row, mut number, mut is_header) = (Vec::new(), 0, true);
+        loop {
+            let cell = cells.next_cell()?;
+            if !row.is_empty() && cell.as_ref().is_none_or(|cell| cell.get_position().0 != number) {
+                text += &format!("| {} |\n", row.join(" | "));
+                if std::mem::take(&mut is_header) {
+                    text += &format!("|{}\n", " --- |".repeat(row.len()));
+                }
+                row.clear();
+            }
+            let Some(cell) = cell else { break };
+            let (value, column) = (written(cell.get_value().clone().into()), cell.get_position().1 as usize);
+            if !value.is_empty() {
+                number = cell.get_position().0;
+                row.resize(row.len().max(column + 1), String::new());
+                row[column] = value;
+            }
+        }
+        text += "\n";
+    }
+    Ok(text)
+}
+
+fn written(value: Data) -> String {
+    match value {
+        Data::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
+            let seconds = (time.as_f64().abs() * 86_400.0).round() as u64;
+            let sign = if time.as_f64() < 0.0 { "-" } else { "" };
+            format!("{sign}{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+        }
+        Data::DateTime(time) => {
+            let (year, month, day, hour, minute, second, _) = time.to_ymd_hms_milli();
+            format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}").replace(" 00:00:00", "")
+        }
+        other => other.to_string().replace('|', r"\|").replace(['\r', '\n'], " "),
+    }
+}
