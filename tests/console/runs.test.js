@@ -30,7 +30,7 @@ const RECEIPT = `I refunded **€117.00** on order \`A-1042\`. It should reach t
 | Shipping | €7.50 | €9.00 |`;
 
 /** Sends the request and waits until the refund needs an approval. The shop answers when `paid` opens. */
-async function untilApproval(t, device) {
+async function untilApproval(t, device, report = RECEIPT) {
   const paid = gate();
   const shop = await mock(t, () => paid.then(() => ({ refunded: true })));
   const config = `[tools.refund]
@@ -39,7 +39,7 @@ async function untilApproval(t, device) {
     url = "${shop.url}/refunds"
     parameters = { type = "object", properties = { order_id = { type = "string" }, amount = { type = "number" } } }
     approval = true`;
-  const ui = await openConsole(t, ({ hasResults }) => [hasResults ? RECEIPT : PLAN], { config, device });
+  const ui = await openConsole(t, ({ hasResults }) => [hasResults ? report : PLAN], { config, device });
   await ui.see("What needs doing?");
   await ui.screenshot(`welcome-${ui.page.viewportSize().width}`);
   await ui.send(REQUEST);
@@ -127,7 +127,7 @@ test("an approval is asked for again after a reload only while it is undecided",
 });
 
 test("a denial reaches the model with its reason, and the call is not made", async (t) => {
-  const { page, press, answer, model, shop } = await untilApproval(t);
+  const { page, press, answer, model, shop } = await untilApproval(t, {}, "The refund needs a photo.");
   await page.getByLabel("Reason for denying").fill("Ask for a photo first");
   await press("Deny");
   await answer();
