@@ -39,24 +39,29 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    if args.text == "-" {
+    let is_piped = args.text == "-";
+    if is_piped {
         args.text = std::io::read_to_string(std::io::stdin()).context("standard input is not UTF-8 text")?;
     }
     let mut stop = Stop::for_command()?;
     let app = own_app(&mut stop).await?;
-    let outcome = stop.or(ask(&app, args)).await.unwrap_or_else(|| bail!("the run was cancelled"));
+    let outcome = stop.or(ask(&app, args, is_piped)).await.unwrap_or_else(|| bail!("the run was cancelled"));
     app.engine.shutdown().await;
     outcome
 }
 
-async fn ask(app: &App, args: Args) -> anyhow::Result<ExitCode> {
+async fn ask(app: &App, args: Args, is_piped: bool) -> anyhow::Result<ExitCode> {
     let mut files = Vec::new();
     for path in &args.files {
         files.push(attach(&app.files, path).await?);
     }
-    let (request, conversation_id) =
-        (RunRequest::new(Content::new(args.text, files)), args.conversation.map(Into::into));
-    let run = run_unattended(&app.engine, RunRequest { conversation_id, agent: args.agent, ..request }).await?;
+    let request = RunRequest {
+        conversation_id: args.conversation.map(Into::into),
+        agent: args.agent,
+        has_outside_text: is_piped,
+        ..RunRequest::new(Content::new(args.text, files))
+    };
+    let run = run_unattended(&app.engine, request).await?;
     if args.json {
         print_line(&inert_json(&run)?)?;
     } else if let Some(answer) = &run.answer {

@@ -17,6 +17,7 @@ use crate::{
 
 /// What one transaction adds or removes.
 const PASSAGES_AT_ONCE: usize = 128;
+const NO_TEXT: &str = "It has no text.";
 
 impl Knowledge {
     /// Turns the collection's unread files into passages.
@@ -54,8 +55,9 @@ impl Knowledge {
         Ok(())
     }
 
-    /// Gives each of the collection's passages a vector of this process's model.
-    pub async fn embed(&self, collection: CollectionKey) -> anyhow::Result<()> {
+    /// Gives each of the collection's passages a vector of this process's model. It stops once these settings have been
+    /// replaced, and the new ones ask for the rest.
+    pub async fn embed(&self, collection: CollectionKey, is_current: impl Fn() -> bool) -> anyhow::Result<()> {
         let Some(collection @ Collection { store, key, embedder: Some(embedder), .. }) = self.with_key(collection)
         else {
             return Ok(());
@@ -63,9 +65,14 @@ impl Knowledge {
         let done = &collection.embedded_up_to;
         while let batch = store.unembedded_passages(*key, &embedder.name, done.load(Relaxed), Embedder::BATCH).await?
             && let Some(last) = batch.last()
+            && is_current()
         {
             let texts: Vec<_> = batch.iter().map(|it| format!("{}\n{}", it.passage.heading, it.passage.text)).collect();
             let vectors = embedder.embed_texts(None, &texts.iter().map(|text| text.trim()).collect::<Vec<_>>()).await?;
+            // This model's other vectors may have been removed meanwhile.
+            if !is_current() {
+                return Ok(());
+            }
             store
                 .save_vectors(*key, &embedder.name, &batch.iter().map(|it| it.id).zip(vectors).collect::<Vec<_>>())
                 .await?;
@@ -80,13 +87,20 @@ impl Knowledge {
 }
 
 async fn passages_of(document: &mut UnreadDocument) -> Result<Vec<DocumentPassage>, ConvertError> {
-    if document.bytes.is_empty() {
+    if document.version.is_withdrawn() || document.error.is_some() {
         return Ok(Vec::new());
     }
     let (source, bytes) = (document.source.clone(), std::mem::take(&mut document.bytes));
-    let text = convert::to_text(&source, Media::new(&document.media_type, bytes)).await?;
-    document.error = text.caveat.clone();
-    Ok(off_runtime(move || passages::of(&source, &text)).await)
+    let mut media = Media::new(&document.media_type, bytes);
+    // Clients send any string as plain text, so the extension decides. The charset still counts.
+    if media.media_type == "text/plain" {
+        media.media_type.clear();
+    }
+    let text = convert::to_text(&source, media).await?;
+    let caveat = text.caveat.clone();
+    let passages = off_runtime(move || passages::of(&source, &text)).await;
+    document.error = caveat.or_else(|| passages.is_empty().then(|| NO_TEXT.into()));
+    Ok(passages)
 }
 
 /// Makes these the document's passages. One that it has already stays, with its vector.

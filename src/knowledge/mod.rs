@@ -7,6 +7,7 @@ mod folder;
 mod indexing;
 mod passages;
 mod search;
+mod tables;
 mod vectors;
 
 use std::sync::{
@@ -81,9 +82,13 @@ impl Knowledge {
     }
 }
 
+pub fn tool_name(collection: &str) -> String {
+    format!("search_{collection}")
+}
+
 impl Collection {
     pub fn tool_name(&self) -> String {
-        format!("search_{}", self.name)
+        tool_name(&self.name)
     }
 
     /// Every stored document, and how many files of the folder have yet to be compared with them.

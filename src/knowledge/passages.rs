@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
 
+use super::tables;
 use crate::{convert::Document, domain::headline, memory::search::slices, store::DocumentPassage};
 
 /// About 250 tokens, which is all that a small embedding model reads.
@@ -14,7 +15,7 @@ const HEADING_CHARS: usize = 100;
 const HEADER_BYTES: usize = PASSAGE_BYTES / 3;
 
 pub(super) fn of(source: &str, document: &Document) -> Vec<DocumentPassage> {
-    let is_table = [".csv", ".tsv"].iter().any(|extension| source.to_ascii_lowercase().ends_with(extension));
+    let is_csv = [".csv", ".tsv"].iter().any(|extension| source.to_ascii_lowercase().ends_with(extension));
     let (mut passages, mut outline) = (Vec::new(), Vec::<(HeadingLevel, String)>::new());
     for page in &document.pages {
         let mut add = |section: &str, outline: &[(HeadingLevel, String)]| {
@@ -26,10 +27,10 @@ pub(super) fn of(source: &str, document: &Document) -> Vec<DocumentPassage> {
             }
             let (page, heading) = (page.number.map(i64::from), titles.join(" > "));
             let passage = |text| DocumentPassage { page, heading: heading.clone(), text };
-            passages.extend(pack(section, is_table).into_iter().map(passage));
+            passages.extend(pack(section, is_csv).into_iter().map(passage));
         };
         let (text, mut start, mut body_start) = (&page.text, 0, 0);
-        for (level, range) in headings(text).filter(|_| !is_table) {
+        for (level, range) in headings(text).filter(|_| !is_csv) {
             // A heading with nothing under it joins the next.
             if !text[body_start..range.start].trim().is_empty() {
                 add(&text[start..range.start], &outline);
@@ -63,20 +64,30 @@ fn title_of(heading: &str) -> String {
     headline(&words.collect::<String>(), HEADING_CHARS)
 }
 
-/// Fills passages with paragraphs. Each part of a table that is cut gets the names of the columns.
-fn pack(section: &str, is_table: bool) -> Vec<String> {
+/// Fills passages with paragraphs and rows. Each part of a table that is cut gets the names of the columns.
+fn pack(section: &str, is_csv: bool) -> Vec<String> {
     let mut passages = vec![String::new()];
-    for paragraph in section.split_inclusive("\n\n") {
-        let first_line = paragraph.split_inclusive('\n').next().filter(|line| line.len() <= HEADER_BYTES);
-        let header = first_line.filter(|line| is_table || line.starts_with('|')).unwrap_or_default();
-        for (place, slice) in slices(paragraph, PASSAGE_BYTES).enumerate() {
+    let mut add = |piece: &str, header: &str| {
+        for slice in slices(piece, PASSAGE_BYTES) {
             let last = passages.last_mut().expect("never empty");
             // What is short, such as a heading, stays with what follows.
-            if last.len() + slice.len() <= PASSAGE_BYTES || last.len() < PASSAGE_BYTES / 5 {
+            if last.len() + slice.len() <= PASSAGE_BYTES || last.len() < PASSAGE_BYTES / 5 || slice.trim().is_empty() {
                 last.push_str(slice);
             } else {
-                passages.push([if place > 0 { header } else { "" }, slice].concat());
+                passages.push([header, slice].concat());
             }
+        }
+    };
+    let blocks = if is_csv { vec![(section, true)] } else { tables::split(section) };
+    for (block, is_table) in blocks {
+        if !is_table || block.len() <= PASSAGE_BYTES {
+            block.split_inclusive("\n\n").for_each(|paragraph| add(paragraph, ""));
+            continue;
+        }
+        let mut header = None;
+        for row in tables::rows(block, is_csv) {
+            add(row, header.filter(|header: &&str| header.len() <= HEADER_BYTES).unwrap_or_default());
+            header = header.or_else(|| tables::can_be_header(row).then_some(row));
         }
     }
     passages.iter().map(|text| text.trim()).filter(|text| !text.is_empty()).map(str::to_owned).collect()

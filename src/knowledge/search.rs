@@ -13,6 +13,8 @@ use crate::{
 const DEPTH: usize = 500;
 /// How many passages the words name at least, and the vectors too.
 const CANDIDATES: usize = 48;
+/// How many more are named for the terms in their headings and their document's name.
+const TITLED_CANDIDATES: usize = 16;
 /// Each takes two of the 64 places in a ranking.
 const MOST_TERMS: usize = 32;
 /// The index says only whether a passage holds a term. One that it holds this often is entered a second time, with a mark.
@@ -55,10 +57,13 @@ impl Collection {
         Ok(off_runtime(rank).await)
     }
 
-    /// The ids of the `count` passages with the weightiest terms, and the weight of each term.
+    /// The ids of the `count` passages with the weightiest terms and of some with those in their titles, and the weight
+    /// of each term.
     async fn by_words(&self, query: &[String], passages: i64, count: usize) -> Result<(Vec<i64>, Vec<f64>)> {
-        let entries: Vec<_> = query.iter().cloned().chain(query.iter().map(|term| prominent(term))).collect();
-        let matches = self.store.document_matches(self.key, &entries.chunks(1).collect::<Vec<_>>(), DEPTH).await?;
+        let marked = [prominent, titled].into_iter().flat_map(|mark| query.iter().map(move |term| mark(term)));
+        let entries: Vec<_> = query.iter().cloned().chain(marked).collect();
+        let mut matches = self.store.document_matches(self.key, &entries.chunks(1).collect::<Vec<_>>(), DEPTH).await?;
+        let in_titles = matches.split_off(2 * query.len());
         let weight = |found: &Vec<i64>| {
             let among = if found.len() < DEPTH { passages } else { passages.min(found[DEPTH - 1] - found[0] + 1) };
             rarity(found.len(), among.max(found.len() as i64))
@@ -80,7 +85,10 @@ impl Collection {
         for (group, found) in groups.iter().zip(self.store.document_matches(self.key, &together, DEPTH).await?) {
             group.iter().for_each(|&term| ranking.add(term, &found));
         }
-        Ok((ranking.hits().into_iter().take(count).map(|(id, _)| id).collect(), weights))
+        // Many passages may tie on their terms, and one that is about them must not lose for being newer.
+        let by_title = Ranking::with_weights(&in_titles, weights.clone(), passages).hits();
+        let hits = ranking.hits().into_iter().take(count).chain(by_title.into_iter().take(TITLED_CANDIDATES));
+        Ok((hits.map(|(id, _)| id).collect(), weights))
     }
 }
 
@@ -99,16 +107,26 @@ fn best_first(mut scored: Vec<(f64, StoredPassage)>) -> impl Iterator<Item = Sto
 
 /// A passage is also found by its document's name and by its headings, which count twice.
 fn counted_terms(source: &str, DocumentPassage { heading, text, .. }: &DocumentPassage) -> HashMap<String, usize> {
-    let name = source.rsplit_once('.').map_or(source, |(name, _extension)| name);
-    terms::counted(&format!("{name}\n{heading}\n{heading}\n{text}"))
+    terms::counted(&format!("{}\n{heading}\n{heading}\n{text}", name_of(source)))
+}
+
+fn name_of(source: &str) -> &str {
+    source.rsplit_once('.').map_or(source, |(name, _extension)| name)
 }
 
 pub(super) fn index_terms(source: &str, passage: &DocumentPassage) -> Vec<String> {
     let entries = |(term, count): (String, usize)| [(count >= PROMINENT).then(|| prominent(&term)), Some(term)];
-    counted_terms(source, passage).into_iter().flat_map(entries).flatten().collect()
+    let in_title = terms::counted(&format!("{}\n{}", name_of(source), passage.heading));
+    let in_title = in_title.keys().map(|term| titled(term));
+    counted_terms(source, passage).into_iter().flat_map(entries).flatten().chain(in_title).collect()
 }
 
 /// No term has a space.
 fn prominent(term: &str) -> String {
     format!("{term} !")
+}
+
+/// The entry for a term of the document's name or of a heading.
+fn titled(term: &str) -> String {
+    format!("{term} #")
 }

@@ -33,7 +33,7 @@ impl Store {
     }
 
     /// Gives the fact, and whether it replaced one; or None if the owner would have more than `most`. Its id comes
-    /// from its text, so saving it again adds nothing.
+    /// from its text, so saving it again only moves it to the new conversation. One that belongs to none stays so.
     pub async fn save_fact(
         &self,
         owner: &Owner,
@@ -48,7 +48,7 @@ impl Store {
         let insert =
             sql("INSERT INTO facts AS f (owner, id, conversation, fact, created_at) VALUES ($1, $2, $3, $4, $5)
                           ON CONFLICT (owner, id) DO UPDATE SET
-                              conversation = CASE WHEN $3 IS NOT NULL THEN f.conversation END
+                              conversation = CASE WHEN f.conversation IS NOT NULL THEN excluded.conversation END
                           RETURNING fact, created_at");
         let insert = insert.bind(&*key).bind(&*memory_id).bind(new.conversation).bind(new.text).bind(now_ms());
         let (fact, created) = insert.one(&mut tx).await?;
@@ -88,7 +88,8 @@ impl Store {
         list.column::<String>(&mut self.read().await?).await?.iter().map(|owner| from_json(owner)).collect()
     }
 
-    /// Whether an earlier turn had a tool's result or a file, or came from a parent run or with a client's history.
+    /// Whether an earlier turn had a tool's result, a file or other outside text, or came from a parent run or with a
+    /// client's history.
     pub async fn has_outside_text(&self, conversation: ConversationKey, end: i64) -> Result<bool> {
         // Quotes inside a JSON string are escaped, so the patterns can match only keys.
         let find =
@@ -96,6 +97,7 @@ impl Store {
                           WHERE conversation = $1 AND idx < $2 AND (
                               findings IS NOT NULL OR parts IS NOT NULL
                               OR body LIKE '%"parent":{%' OR body LIKE '%"history":[{%'
+                              OR body LIKE '%"has_outside_text":true%'
                           ) LIMIT 1"#);
         Ok(find.bind(conversation).bind(end).optional::<()>(&mut self.read().await?).await?.is_some())
     }
@@ -104,19 +106,23 @@ impl Store {
         let insert = "WITH v (key, digest) AS ({rows}) INSERT INTO trusted_answers (conversation, digest)
                       SELECT id, digest FROM v CROSS JOIN conversations WHERE id = v.key ON CONFLICT DO NOTHING";
         let mut tx = self.begin().await?;
-        each(insert, texts.iter().map(|text| row![conversation, digest(owner, text)])).run(&mut tx).await?;
+        each(insert, texts.iter().map(|text| row![conversation, answer_digest(owner, text)])).run(&mut tx).await?;
         tx.commit().await
     }
 
     pub async fn are_trusted_answers(&self, owner: &Owner, texts: &[&str]) -> Result<bool> {
-        let wanted: HashSet<_> = texts.iter().map(|text| digest(owner, text)).collect();
+        let wanted: HashSet<_> = texts.iter().map(|text| answer_digest(owner, text)).collect();
         let find = "SELECT DISTINCT digest FROM trusted_answers WHERE digest IN ({rows})";
         let found = each(find, wanted.iter().map(|digest| row![&**digest])).all::<()>(&mut self.read().await?).await?;
         Ok(found.len() == wanted.len())
     }
 }
 
-/// White space is left out, since clients trim and join an answer's parts in their own ways.
 fn digest(owner: &Owner, text: &str) -> String {
-    hex::encode(Sha256::digest(to_json(&(owner, text.split_whitespace().collect::<String>()))))
+    hex::encode(Sha256::digest(to_json(&(owner, text))))
+}
+
+/// White space is left out, since clients trim and join an answer's parts in their own ways.
+fn answer_digest(owner: &Owner, text: &str) -> String {
+    digest(owner, &text.split_whitespace().collect::<String>())
 }

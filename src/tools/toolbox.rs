@@ -10,8 +10,8 @@ use super::{
     python::{Python, Unavailable},
 };
 use crate::{
-    config::{BUILT_IN, Config, ConfigError, READ_FILE},
-    knowledge::Knowledge,
+    config::{BUILT_IN, Config, ConfigError, ConfigFile, READ_FILE},
+    knowledge::{self, Knowledge},
     net::HttpClient,
     store::Store,
 };
@@ -42,6 +42,11 @@ impl Toolbox {
         let client = HttpClient::with(&config.network, outbound::compressed);
         builtin::add_all(config, &client, store, python.iter().flatten().next(), &registry)?;
         http::add_all(&config.file, &client, &registry)?;
+        check_collection_names(&config.file, |name| {
+            let is_built_in = BUILT_IN.iter().chain(&personal::NAMES).chain(&[READ_FILE]).any(|it| *it == name);
+            let tool = (is_built_in || registry.has(name)).then(|| "a tool".into());
+            tool.or_else(|| config.file.mcp.contains_key(name).then(|| "an MCP server".into()))
+        })?;
         let mut knowledge = Knowledge::default();
         if let Some(store) = store {
             knowledge = Knowledge::open(config, store).await?;
@@ -52,6 +57,11 @@ impl Toolbox {
         // MCP servers start after this line, so that their tools get their settings as they arrive.
         registry.configure(&config.file);
         let servers = Servers::start(config, &registry).await?;
+        let of_server = |name: &str| Some(format!("a tool of the MCP server {}", servers.server_of(name)?));
+        if let Err(clash) = check_collection_names(&config.file, of_server) {
+            servers.shutdown().await;
+            return Err(clash);
+        }
         let every_server_answered = servers.health().all(|(_, health)| health.is_ok());
         if let Some(unknown) = unknown_name(config, &registry) {
             if every_server_answered {
@@ -82,6 +92,21 @@ impl Toolbox {
         }
         self.servers.shutdown().await;
     }
+}
+
+/// An agent's list may hold a collection's name or its tool's, so neither may mean anything else. `holder` says what
+/// else has a name.
+fn check_collection_names(file: &ConfigFile, holder: impl Fn(&str) -> Option<String>) -> Result<(), ConfigError> {
+    for collection in file.knowledge.keys() {
+        let tool = knowledge::tool_name(collection);
+        let other_collection = file.knowledge.contains_key(&tool).then(|| "another collection".into());
+        let clashes = [(collection, holder(collection)), (&tool, holder(&tool).or(other_collection))];
+        if let Some((name, holder)) = clashes.into_iter().find_map(|(name, holder)| Some((name, holder?))) {
+            let problem = format!("it needs the name {name:?}, which {holder} has: rename one");
+            return Err(file.mistake(&["knowledge", collection], problem));
+        }
+    }
+    Ok(())
 }
 
 /// The first place where the file names a tool that is neither present nor a built-in one that is switched off.

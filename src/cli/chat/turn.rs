@@ -1,6 +1,9 @@
 //! One message and its run: reading the updates, asking for approvals, and cancelling on Ctrl-C.
 
-use std::time::Duration;
+use std::{
+    io::{IsTerminal, stdin},
+    time::Duration,
+};
 
 use anyhow::bail;
 use tokio::{
@@ -34,6 +37,7 @@ impl Chat<'_> {
             conversation_id: Some(self.conversation_id.clone()),
             agent: Some(self.agent.name.clone()),
             origin: Origin::Cli,
+            has_outside_text: !stdin().is_terminal(),
             ..RunRequest::new(Content::new(message, self.attached.clone()))
         };
         let mut reader = engine.start(OWNER, request).await?;

@@ -43,6 +43,9 @@ pub struct RunRequest {
     /// Added to the agent's instructions, for protocols whose clients send a system message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
+    /// The input or the instructions may hold text that the user did not write, such as a page.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_outside_text: bool,
     /// Nobody can answer an approval, so tools that need one are not offered.
     #[serde(skip_serializing_if = "is_default")]
     pub unattended: bool,

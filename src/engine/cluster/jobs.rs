@@ -106,6 +106,7 @@ async fn attempt(worker: Arc<Worker>, claimed: ClaimedJob) {
 
 async fn perform(worker: &Worker, job: &Job, claimed: &ClaimedJob, failures: usize) -> anyhow::Result<()> {
     let snapshot = worker.snapshot();
+    let is_current = || Arc::ptr_eq(&snapshot, &worker.snapshot());
     match *job {
         Job::Summarize(conversation) => {
             let account = Account::of_job(worker.store.clone(), snapshot.clone(), claimed.owner.clone()?, "summaries");
@@ -113,8 +114,8 @@ async fn perform(worker: &Worker, job: &Job, claimed: &ClaimedJob, failures: usi
         }
         Job::Index(conversation) => snapshot.memory.index(conversation).await?,
         Job::ReadDocuments(collection) => snapshot.toolbox.knowledge.read(&worker.store, collection).await?,
-        Job::EmbedDocuments(collection) => snapshot.toolbox.knowledge.embed(collection).await?,
-        Job::EmbedFacts(ref owner) => snapshot.memory.facts.embed(owner).await?,
+        Job::EmbedDocuments(collection) => snapshot.toolbox.knowledge.embed(collection, is_current).await?,
+        Job::EmbedFacts(ref owner) => snapshot.memory.facts.embed(owner, is_current).await?,
     }
     Ok(())
 }

@@ -123,6 +123,8 @@ async fn start_or_resume(
     let request = RunRequest {
         conversation_id: Some(asked.thread_id.as_str().into()),
         agent: asked.forwarded_props["agent"].as_str().map(str::to_owned),
+        // Applications put what is on the screen there.
+        has_outside_text: asked.context.as_ref().is_some_and(|context| !context.is_empty()),
         ..messages.into_request(Origin::AgUi)?
     };
     Ok(PartReader::new(engine.start(owner, request).await?))

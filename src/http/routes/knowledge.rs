@@ -167,6 +167,9 @@ async fn put_document(
     let says_nothing = |it: &&str| ["urlencoded", "octet-stream"].iter().any(|kind| it.contains(kind));
     let media_type = headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok()).filter(|it| !says_nothing(it));
     let bytes = read_file(LimitedBody::of(request)?, collection.max_file_bytes()).await?;
+    if bytes.is_empty() {
+        return Err(Problem::invalid_field("The body is empty. Send the file, or use DELETE to remove the document."));
+    }
     collection.put(&source, media_type.unwrap_or_default(), bytes).await?;
     state.engine.look_for_jobs();
     Ok(StatusCode::ACCEPTED)

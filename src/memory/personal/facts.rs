@@ -64,12 +64,15 @@ impl Facts {
         self.store.erase_fact(person(owner)?, memory_id).await?.then_some(()).ok_or(FactError::NotFound)
     }
 
-    /// Gives each of the owner's facts a vector of the present model.
-    pub async fn embed(&self, owner: &Owner) -> anyhow::Result<()> {
+    /// Gives each of the owner's facts a vector of the present model, for as long as these settings are current.
+    pub async fn embed(&self, owner: &Owner, is_current: impl Fn() -> bool) -> anyhow::Result<()> {
         let Some(embedder) = &self.embedder else { return Ok(()) };
         let mut facts = self.store.facts(owner, Some(&embedder.name)).await?;
         facts.retain(|(_, vector)| vector.is_none());
         for batch in facts.chunks(Embedder::BATCH) {
+            if !is_current() {
+                break;
+            }
             let (ids, texts): (Vec<_>, Vec<_>) = batch.iter().map(|(it, _)| (&*it.memory_id, &*it.fact)).unzip();
             let vectors: Vec<_> = ids.into_iter().zip(embedder.embed_texts(Some(owner), &texts).await?).collect();
             self.store.save_fact_vectors(owner, &embedder.name, &vectors).await?;

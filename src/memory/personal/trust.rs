@@ -13,7 +13,8 @@ impl Facts {
     pub(in crate::memory) async fn has_outside_text(&self, claim: &Claim, request: &RunRequest) -> Result<bool> {
         let history = request.history.as_deref().unwrap_or_default();
         let mut contents = history.iter().map(|message| &message.content).chain([&request.user_input]);
-        if request.parent.is_some() || claim.has_files || contents.any(|content| content.has_files()) {
+        let has_files = claim.has_files || contents.any(|content| content.has_files());
+        if request.has_outside_text || request.parent.is_some() || has_files {
             return Ok(true);
         }
         // A client's history does not say what an answer was made from, so only one that is known counts as safe.

@@ -145,6 +145,10 @@ impl Store {
 }
 
 impl DocumentVersion {
+    pub fn is_withdrawn(&self) -> bool {
+        self.digest.is_empty()
+    }
+
     /// Keeps the document from being replaced until the transaction ends. False if it has been already.
     pub(super) async fn hold(&self, tx: &mut Session) -> Result<bool> {
         let hold = format!("SELECT id FROM documents WHERE id = $1 AND digest = $2 {}", tx.dialect("", "FOR SHARE"));

@@ -31,8 +31,15 @@ impl Catalog {
     pub fn new<'a>(registry: &Registry, servers: impl Iterator<Item = &'a String>) -> Self {
         let mut reserved: HashSet<_> =
             registry.all().iter().map(|tool| tool.about.name.clone()).filter(|name| registry.has(name)).collect();
+        reserved.extend(registry.all().iter().filter_map(|tool| tool.about.group.clone()));
         reserved.extend(BUILT_IN.iter().chain(&[PLAN_TOOL]).map(|name| name.to_string()));
         Self { registry: registry.clone(), reserved, servers: servers.cloned().collect(), listed: Mutex::default() }
+    }
+
+    /// A server whose tool wants this name, whether or not it got it.
+    pub fn server_of(&self, name: &str) -> Option<String> {
+        let listed = self.listed.lock().expect("never poisoned");
+        listed.values().flatten().find(|tool| tool.name == name).map(|tool| tool.server.name.clone())
     }
 
     /// Replaces what `server` offered before. When two servers want one name neither gets it, so that a name

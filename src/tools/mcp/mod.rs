@@ -29,6 +29,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 /// Dropping this also ends the servers, but does not wait for them.
 pub struct Servers {
     servers: Vec<Arc<McpServer>>,
+    catalog: Arc<Catalog>,
     tasks: TaskTracker,
     stop: DropGuard,
 }
@@ -48,7 +49,7 @@ impl Servers {
             }));
         }
         tasks.close();
-        let this = Self { servers, tasks, stop: stop.drop_guard() };
+        let this = Self { servers, catalog, tasks, stop: stop.drop_guard() };
         let waits = this.servers.iter().map(|server| {
             let wait = server.section.wait_secs.map_or(DEFAULT_WAIT, Duration::from_secs_f64);
             tokio::time::timeout(wait, server.settled())
@@ -60,6 +61,11 @@ impl Servers {
     /// Each server's name, with what is wrong if it is not connected.
     pub fn health(&self) -> impl Iterator<Item = (&str, Result<(), String>)> {
         self.servers.iter().map(|server| (server.name.as_str(), server.health()))
+    }
+
+    /// A server that has answered and offers a tool of this name.
+    pub(super) fn server_of(&self, tool: &str) -> Option<String> {
+        self.catalog.server_of(tool)
     }
 
     /// Returns once every server is connected, or `is_enough` holds. It is asked whenever a server's tools change.

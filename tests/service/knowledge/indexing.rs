@@ -51,7 +51,7 @@ async fn a_file_that_cannot_be_read_is_listed_with_its_cause_and_the_rest_are_re
     let model = searcher().await;
     let setup = help_centre(&model).await.env("ERRAND_MAX_FILE_MIB", 1).file("secret.txt", "Hunter2");
     let setup = setup.file("help/broken.pdf", "%PDF-1.7 and no more").file("help/huge.txt", vec![b'x'; 2 << 20]);
-    let setup = setup.file("help/.env", "Hunter2").file("help/empty.md", "");
+    let setup = setup.file("help/.env", "Hunter2");
     std::os::unix::fs::symlink("../secret.txt", setup.folder().join("help/link.txt")).unwrap();
     std::os::unix::fs::symlink("returns.md", setup.folder().join("help/alias.md")).unwrap();
     let errand = setup.start().await;
@@ -60,7 +60,7 @@ async fn a_file_that_cannot_be_read_is_listed_with_its_cause_and_the_rest_are_re
     assert_eq!(column(&listed["failed"], "source"), json!(["broken.pdf", "huge.txt", "link.txt"]));
     let causes = column(&listed["failed"], "error").to_string();
     assert!(causes.contains("ERRAND_MAX_FILE_MIB") && causes.contains("out of the folder"), "{causes}");
-    assert_eq!((&listed["documents"], errand.sources("hunter2").await), (&json!(4), json!([])));
+    assert_eq!((&listed["documents"], errand.sources("hunter2").await), (&json!(3), json!([])));
 }
 
 #[tokio::test]
@@ -112,4 +112,29 @@ async fn indexing_holds_up_no_run_and_is_finished_by_another_process_after_a_cra
     let errand = errand.crash_and_restart().await;
     errand.until_indexed().await;
     assert_eq!(errand.sources("my money").await, json!(["returns.md"]));
+}
+
+#[tokio::test]
+async fn a_document_without_text_has_failed_and_an_empty_body_replaces_nothing() {
+    let model = searcher().await;
+    let setup = help_centre(&model).await.file("help/a.pdf", "").file("help/b.md", " \n");
+    let errand =
+        setup.file("help/c.html", "<title>App</title><div id=app></div><script>start()</script>").start().await;
+    errand.document(Method::PUT, "returns.md", "").await.problem(422, "invalid_field");
+
+    let listed = errand.until_indexed().await;
+    assert_eq!(column(&listed["failed"], "source"), json!(["a.pdf", "b.md", "c.html"]));
+    assert_eq!(column(&listed["failed"], "error"), json!(vec!["It has no text."; 3]));
+    assert_eq!((&listed["documents"], errand.sources("refund").await), (&json!(2), json!(["returns.md"])));
+}
+
+#[tokio::test]
+async fn a_page_that_is_sent_as_plain_text_is_read_by_its_extension_and_its_charset() {
+    let model = searcher().await;
+    let errand = Setup::new(&model).await.config("[knowledge.help]").start().await;
+    let put = errand.request(Method::PUT, "/api/admin/knowledge/help/documents/page.html");
+    let put = put.header("content-type", "text/plain; charset=iso-8859-1");
+    Reply::of(put.body(&b"<p class=note>The caf\xe9 is open.</p>"[..])).await.expect(202);
+    errand.until_indexed().await;
+    assert_eq!(errand.passages("cafe").await[0]["text"], "The café is open.");
 }

@@ -77,3 +77,22 @@ async fn an_outage_or_a_slow_reply_falls_back_to_words() {
     eventually("meaning is back", async || (errand.sources("money").await == json!(["returns.md"])).then_some(()))
         .await;
 }
+
+#[tokio::test]
+async fn after_a_reload_the_old_provider_is_sent_no_further_batch() {
+    let (model, gate) = (searcher().await, Gate::default());
+    let (old, new) = (Embeddings::start().await, Embeddings::start().await);
+    old.set(Mood::Held(gate.clone()));
+    let config = |server: &Embeddings| format!("{CONFIG}[providers.local]\nbase_url = '{}/v1'", server.url);
+    let notes: String = (0..100).map(|n| format!("# Note {n}\n\nNothing.\n\n")).collect();
+    let setup = Setup::new(&model).await.config(&config(&old)).file("help/notes.md", notes);
+    let errand = setup.file(".env", "EMBEDDING_MODEL=local/first").start().await;
+    gate.until_holding(1).await;
+
+    let setup = errand.setup.clone().config(&config(&new)).file(".env", "EMBEDDING_MODEL=local/second");
+    errand.post("/api/admin/reload", json!({})).await.expect(200);
+    gate.open();
+    errand.until_indexed().await;
+    assert_eq!((old.seen().len(), new.texts().len()), (1, 100));
+    assert_eq!(setup.database.column::<String>("SELECT DISTINCT model FROM document_vectors").await, ["local/second"]);
+}

@@ -134,3 +134,69 @@ async fn a_mistake_in_the_settings_is_named() {
     setup.clone().config("[knowledge.'my help']").refused_for("line 1: knowledge.my help").await;
     setup.config("[agents.a]\nmemory = 'forever'").refused_for("line 2: agents.a.memory").await;
 }
+
+#[tokio::test]
+async fn a_collection_shares_its_names_with_nothing_that_an_agent_can_list() {
+    let model = searcher().await;
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/service/support/mcp_server.py");
+    let server = |name: &str, tool: &str| {
+        format!("[mcp.{name}]\ncommand = 'python3'\nargs = ['{script}', 'old', '{tool}']\nwait_secs = 30")
+    };
+    let tool = |name: &str| format!("[tools.{name}]\ndescription = 'Mine.'\nurl = '{}'", model.url);
+    let setup = Setup::new(&model).await;
+    for (collection, other, holder) in [
+        ("python", String::new(), "a tool has"),
+        ("read_file", String::new(), "a tool has"),
+        ("help", tool("help"), "a tool has"),
+        ("help", tool("search_help"), "a tool has"),
+        ("help", server("help", "echo"), "an MCP server has"),
+        ("help", server("search_help", "echo"), "an MCP server has"),
+        ("help", server("notes", "help"), "a tool of the MCP server notes has"),
+        ("help", server("notes", "search_help"), "a tool of the MCP server notes has"),
+        ("help", "[knowledge.search_help]".into(), "another collection has"),
+    ] {
+        let setup = setup.clone().config(&format!("[knowledge.{collection}]\n{other}"));
+        let message = setup.refused_for(&format!("line 1: knowledge.{collection}")).await;
+        assert!(message.contains(holder), "{message}");
+    }
+    // This table only sets the collection's own tool up.
+    let errand = setup.config("[knowledge.help]\n[tools.search_help]\ntimeout_secs = 5").start().await;
+    assert_eq!(errand.collection().await["name"], "help");
+}
+
+#[tokio::test]
+async fn a_new_document_that_is_named_for_a_word_is_found_among_many_that_repeat_it() {
+    let model = searcher().await;
+    for older in [60, 600] {
+        let errand = Setup::new(&model).await.config("[knowledge.help]").start().await;
+        let notes: String =
+            (0..older).map(|n| format!("# Note {n}\n\nA refund is a refund is a refund.\n\n")).collect();
+        errand.document(Method::PUT, "notes.md", notes).await.expect(202);
+        errand.document(Method::PUT, "refund.md", "# Refund\n\nIt takes five days.").await.expect(202);
+        errand.until_indexed().await;
+        assert_eq!(errand.sources("refund").await[0], "refund.md", "after {older}");
+    }
+}
+
+#[tokio::test]
+async fn a_table_is_cut_only_between_rows_and_each_part_has_its_header() {
+    let model = searcher().await;
+    let errand = Setup::new(&model).await.config("[knowledge.help]").start().await;
+    for (source, before, header, row) in [
+        ("a.md", "## Prices\n", "| name | note |\n", "| item# | Red. Big. Sold by Dr. No. Cheap |\n"),
+        ("a.md", "Our prices:\n\n", "name | note\n", "item# | Red. Big. Sold by Dr. No. Cheap\n"),
+        ("a.csv", "sep=;\n", "name;note\n", "item#;Red. Big. Sold by Dr. No. Cheap\n"),
+        ("a.csv", "\n,\n", "name,note\n", "item#,Red. Big. Sold by Dr. No. Cheap\n\n"),
+        ("a.csv", "", "name,note\n", "item#,\"Red. Big.\nSold by Dr. No.\nCheap\"\n"),
+        ("a.tsv", "", "name\tnote\n", "item#\tA 5\" nail. Sold by Dr. No. Cheap\n"),
+    ] {
+        let rows: Vec<_> = (0..90).map(|n| row.replace('#', &n.to_string())).collect();
+        let dashes = if source == "a.md" { "|---|---|\n" } else { "" };
+        errand.document(Method::PUT, source, [before, header, dashes, &rows.concat()].concat()).await.expect(202);
+        errand.until_indexed().await;
+        let parts = errand.setup.database.column::<String>("SELECT text FROM document_passages ORDER BY id").await;
+        assert!(parts.len() > 2 && parts[1..].iter().all(|part| part.starts_with(header)), "{parts:#?}");
+        assert!(rows.iter().all(|row| parts.iter().any(|part| part.contains(row.trim()))), "{parts:#?}");
+        errand.document(Method::DELETE, source, "").await.expect(204);
+    }
+}

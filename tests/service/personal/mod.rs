@@ -205,3 +205,26 @@ async fn a_configured_tool_keeps_the_name_remember() {
     assert_eq!(errand.call("remember {}").await["tool_calls"][0]["output"], "Filed.");
     assert_eq!(model.last_turn().tools().iter().filter(|name| **name == "remember").count(), 1);
 }
+
+#[tokio::test]
+async fn a_fact_that_is_remembered_again_goes_with_its_latest_conversation() {
+    let model = obedient().await;
+    let errand = Setup::new(&model).await.config(CONFIG).start().await;
+    errand.add_fact("Has a newt.").await;
+    for conversation in ["one", "two"] {
+        errand.say(conversation, &format!("{} then {}", remember("Has a cat."), remember("Has a newt."))).await;
+    }
+    errand.remove("/api/conversations/one").await.expect(204);
+    assert_eq!(errand.facts().await, json!(["Has a cat.", "Has a newt."]));
+    errand.remove("/api/conversations/two").await.expect(204);
+    assert_eq!(errand.facts().await, json!(["Has a newt."]));
+}
+
+#[tokio::test]
+async fn facts_that_differ_by_a_space_are_two_facts() {
+    let model = obedient().await;
+    let errand = Setup::new(&model).await.config(CONFIG).start().await;
+    let wrong = errand.add_fact("Is called Mary Ann.").await;
+    errand.call(format!("{} then forget {}", remember("Is called MaryAnn."), json!({"memory_id": wrong}))).await;
+    assert_eq!(errand.facts().await, json!(["Is called MaryAnn."]));
+}
