@@ -63,7 +63,8 @@ impl Engine {
         LogIds::note_run(id);
         let conversation_id = request.conversation_id.clone().unwrap_or_else(|| Uuid::now_v7().to_string().into());
         let user_input = request.user_input.clone();
-        let earlier_files = request.history.iter().flatten().flat_map(|it| it.content.files()).cloned().collect();
+        let history_files =
+            request.history.as_ref().map(|all| all.iter().flat_map(|it| it.content.files()).cloned().collect());
         let agent = request.agent.as_deref().unwrap_or(DEFAULT_AGENT).to_owned();
         // Lists are filtered by the time in the id, so the run shows that same time.
         let at = Timestamp::from_millisecond((id.as_u128() >> 80) as i64).unwrap_or_default();
@@ -79,7 +80,7 @@ impl Engine {
             conversation_id,
             agent,
             user_input,
-            earlier_files,
+            history_files,
             started: started.clone(),
             idempotency,
             worker: worker.id,

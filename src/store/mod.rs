@@ -33,19 +33,13 @@ pub struct Store {
     db: Database,
     writer: GroupCommit,
     file_limits: FileLimits,
-    erasures: tokio::sync::watch::Sender<()>,
 }
 
 impl Store {
     /// Connects, and migrates the database if need be.
     pub async fn open(settings: &DatabaseSettings) -> Result<Self, ConfigError> {
         let db = Database::open(settings).await?;
-        Ok(Self {
-            writer: GroupCommit::spawn(db.clone()),
-            db,
-            file_limits: settings.files,
-            erasures: Default::default(),
-        })
+        Ok(Self { writer: GroupCommit::spawn(db.clone()), db, file_limits: settings.files })
     }
 
     async fn read(&self) -> Result<Session> {

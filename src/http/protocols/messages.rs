@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::files::{ChatFiles, FilePart, listed_file};
 use crate::{
     domain::{
-        ChatMessage, Content, MAX_FILES_IN_MESSAGE, Origin, Role, RunRequest, headline, is_conversation_id, shorten,
+        ChatMessage, Content, MAX_FILES_IN_MESSAGE, Origin, Role, RunRequest, headline, is_conversation_id,
+        last_of_each, shorten,
     },
     http::{Problem, links::linked_file},
 };
@@ -67,6 +68,11 @@ impl ClientMessages {
         if role == Role::Assistant && content.text().trim().is_empty() {
             let answer = self.chat.pop_if(|last| last.role == role).map_or("(files)".into(), |last| last.content);
             content = Content::new(answer.text().clone(), answer.files().chain(content.files()).cloned());
+        }
+        // Two files of one name in an answer are versions, of which the last counts. A user's are numbered instead.
+        if role == Role::Assistant && content.has_files() {
+            let files = last_of_each(Vec::from_iter(content.files().cloned()), |file| file.name.clone());
+            content = Content::new(content.text().clone(), files);
         }
         self.chat.push(ChatMessage { role, content });
     }

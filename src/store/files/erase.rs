@@ -1,6 +1,6 @@
 //! Erasing files. One commit makes a file unreachable, and its pieces are then purged a few at a time.
 
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 
 use super::EXISTS;
 use crate::{
@@ -37,11 +37,6 @@ impl Store {
         self.purge_file(id, i64::MAX).await
     }
 
-    /// Changes whenever this process has erased files. What others erase shows in [`Self::erased_files`].
-    pub fn erasures(&self) -> watch::Receiver<()> {
-        self.erasures.subscribe()
-    }
-
     /// Deletes the bytes of the files that were erased, lost their last conversation, or have expired unused.
     pub async fn purge_files(&self) -> Result<()> {
         let now = now_ms();
@@ -51,7 +46,6 @@ impl Store {
         if due.is_empty() {
             return Ok(());
         }
-        self.erasures.send_replace(());
         for id in due {
             self.purge_file(id, now).await?;
         }

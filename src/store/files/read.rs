@@ -1,7 +1,5 @@
 //! Finding files, and reading their bytes.
 
-use std::collections::HashSet;
-
 use futures_util::{StreamExt, stream, stream::BoxStream};
 
 use super::{EXISTS, FileError};
@@ -9,7 +7,7 @@ use crate::{
     domain::{ConversationKey, FileId, FileRef, Owner, RunId, StoredFile, last_of_each},
     store::{
         Store,
-        db::{Page, Result, Sql, each, owner_key, row, sql, timestamp},
+        db::{Page, Result, Sql, owner_key, sql, timestamp},
     },
 };
 
@@ -54,11 +52,12 @@ impl Store {
     }
 
     /// The conversation's files as `run` sees them: the newest of each name, oldest first, and none from a message
-    /// that is queued behind it.
+    /// that is queued behind it. If its request brought a history, it sees no others than that history's and its own,
+    /// since the client may have discarded an answer or edited a message.
     pub async fn workspace(&self, run: RunId) -> Result<Vec<StoredFile>> {
         let list = sql(format!(
             "{ATTACHED} JOIN runs r ON r.conversation = c.conversation
-             WHERE r.id = $1 AND c.turn <= r.turn ORDER BY c.turn, c.id"
+             WHERE r.id = $1 AND c.turn <= r.turn AND (r.has_history = 0 OR c.turn = r.turn) ORDER BY c.turn, c.id"
         ));
         Ok(last_of_each(self.files_from(list.bind(run)).await?, |file| file.reference.name.clone()))
     }
@@ -69,14 +68,6 @@ impl Store {
         Ok(last_of_each(self.files_from(list.bind(conversation)).await?, |file| {
             (file.reference.file_id, file.reference.name.clone())
         }))
-    }
-
-    /// Which of these no longer exist, whichever process erased them.
-    pub async fn erased_files(&self, among: &[FileId]) -> Result<Vec<FileId>> {
-        let find = format!("SELECT f.id FROM files f WHERE f.id IN ({{rows}}) AND {EXISTS}");
-        let find = each(&find, among.iter().map(|id| row![*id]));
-        let existing: HashSet<(FileId,)> = find.all(&mut self.read().await?).await?.into_iter().collect();
-        Ok(among.iter().copied().filter(|id| !existing.contains(&(*id,))).collect())
     }
 
     /// The file's bytes, a piece at a time. No connection is held between pieces, so a slow reader costs nothing.

@@ -7,7 +7,7 @@ use super::{
     leases::{Claim, PARKED, Scope},
 };
 use crate::{
-    domain::{Content, ConversationKey, EVENT_FORMAT, Event, FileRef, Owner, Role, RunId, WorkerId},
+    domain::{Content, ConversationKey, EVENT_FORMAT, Event, FileRef, Owner, Role, RunId, WorkerId, last_of_each},
     store::{
         conversations::{MessageInsert, insert_messages, title},
         db::{Result, Session, each, now_ms, owner_key, row, sql, to_json},
@@ -23,8 +23,8 @@ pub struct NewRun {
     pub conversation_id: Arc<str>,
     pub agent: String,
     pub user_input: Content,
-    /// Those in the history that the client sent.
-    pub earlier_files: Vec<FileRef>,
+    /// Oldest first, if the client sent a history. The run sees these in place of the conversation's.
+    pub history_files: Option<Vec<FileRef>>,
     pub started: Event,
     /// The caller's key, and a digest of the request that came with it.
     pub idempotency: Option<(String, String)>,
@@ -60,6 +60,10 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
         let owner = owner_key(&run.owner);
         let &LockedConversation { id, turns, active_run, messages: count, has_files, .. } =
             conversations[&(&*owner, &*run.conversation_id)];
+        let has_history = run.history_files.is_some();
+        // A file that comes twice is attached once, and its last place decides which file has the name.
+        let files = Vec::from_iter(run.history_files.iter().flatten().chain(run.user_input.files()));
+        let files = last_of_each(files, |file| (file.file_id, file.name.clone()));
         let (status, worker) = if active_run == run.id {
             let claim = Claim {
                 run: run.id,
@@ -70,7 +74,7 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
                 epoch: FIRST_EPOCH,
                 earlier_messages: count - 1,
                 takeovers: 0,
-                has_files: has_files || run.user_input.has_files() || !run.earlier_files.is_empty(),
+                has_files: !files.is_empty() || (has_files && !has_history),
             };
             messages.push(MessageInsert::of_run(id, run.id, claim.earlier_messages, Role::User, &run.user_input));
             outcomes.push(Accepted::Started(claim));
@@ -84,16 +88,28 @@ pub(super) async fn write(tx: &mut Session, runs: &[&NewRun]) -> Result<Vec<Acce
             outcomes.push(Accepted::QueueFull);
             continue;
         };
-        let earlier = run.earlier_files.iter().map(|file| (0, file));
-        for (turn, file) in Vec::from_iter(earlier.chain(run.user_input.files().map(|file| (turns, file)))) {
-            attach(tx, Attachment { owner: &run.owner, conversation: id, turn, run: None }, file).await?;
+        for file in files {
+            attach(tx, Attachment { owner: &run.owner, conversation: id, turn: turns, run: None }, file).await?;
         }
         let (key, fingerprint) = run.idempotency.as_ref().map(|(key, digest)| (&**key, &**digest)).unzip();
-        rows.push(row![run.id, id, turns, owner, &*run.agent, status, worker, FIRST_EPOCH, key, fingerprint]);
+        rows.push(row![
+            run.id,
+            id,
+            turns,
+            owner,
+            &*run.agent,
+            status,
+            worker,
+            FIRST_EPOCH,
+            key,
+            fingerprint,
+            has_history
+        ]);
         events.push(row![run.id, 0_i64, EVENT_FORMAT, to_json(&[&run.started])]);
     }
 
-    let columns = "id, conversation, turn, owner, agent, status, worker, epoch, idempotency_key, fingerprint";
+    let columns =
+        "id, conversation, turn, owner, agent, status, worker, epoch, idempotency_key, fingerprint, has_history";
     each(&format!("INSERT INTO runs ({columns}) {{rows}}"), rows).run(tx).await?;
     each("INSERT INTO events (run, seq, event_format, body) {rows}", events).run(tx).await?;
     insert_messages(tx, &messages).await?;

@@ -108,7 +108,8 @@ impl Store {
              WHERE id IN (SELECT id FROM free)
              RETURNING id, owner, conversation, turn, epoch, takeovers,
                  (SELECT c.messages - 1 FROM conversations c WHERE c.id = runs.conversation),
-                 EXISTS (SELECT 1 FROM conversation_files f WHERE f.conversation = runs.conversation)"
+                 EXISTS (SELECT 1 FROM conversation_files f WHERE f.conversation = runs.conversation
+                         AND (runs.has_history = 0 OR f.turn = runs.turn))"
         ));
         let rows = take.all(&mut tx).await?;
         tx.commit().await?;

@@ -60,3 +60,50 @@ async fn a_run_does_not_see_the_file_of_a_message_that_is_queued_behind_it() {
         assert_eq!(download(&app, &path_of(artifact)).await, text);
     }
 }
+
+fn sending(text: &str) -> Value {
+    json!({"role": "user", "parts": [{"type": "file", "filename": "a [1].txt", "url": format!("data:,{text}")}]})
+}
+
+fn saying(role: &str, text: &str) -> Value {
+    json!({"role": role, "parts": [{"type": "text", "text": text}]})
+}
+
+/// What the model got from Python for these messages, in the thread `t`.
+async fn result_of(app: &Errand, model: &Provider, route: &str, mut messages: Value) -> String {
+    for message in messages.as_array_mut().unwrap().iter_mut().filter(|_| route == "/api/ag-ui") {
+        *message = json!({"role": message["role"], "content": message["parts"]});
+    }
+    app.post(route, json!({"id": "t", "threadId": "t", "messages": messages})).await.expect(200);
+    model.asked().pop().unwrap().tool_results().pop().unwrap().to_owned()
+}
+
+#[tokio::test]
+async fn an_answer_that_the_client_discarded_leaves_no_file_in_the_workspace() {
+    for route in ["/api/ai-sdk", "/api/ag-ui"] {
+        let model = doubling().await;
+        let app = Errand::with(&model).await;
+        for _ in 0..2 {
+            let messages = json!([sending("x"), saying("assistant", "Got it."), saying("user", "Double it")]);
+            assert_eq!(result_of(&app, &model, route, messages).await.lines().next(), Some("xx"), "{route}");
+        }
+        let edited = result_of(&app, &model, route, json!([saying("user", "Double it")])).await;
+        assert!(edited.contains("FileNotFoundError"), "{route}: {edited}");
+        assert_eq!(column(&listed(&app, "?conversation_id=t").await, "bytes"), json!([2, 2, 1]));
+    }
+}
+
+#[tokio::test]
+async fn the_last_file_of_a_name_in_a_history_is_the_one_in_the_workspace() {
+    let model = doubling().await;
+    let app = Errand::with(&model).await;
+    let (answer, question) = (saying("assistant", "Got it."), saying("user", "Double it"));
+    let versions = json!({"role": "assistant", "parts": [sending("b")["parts"][0], sending("c")["parts"][0]]});
+    for (messages, text) in [
+        (json!([sending("a"), answer, sending("b"), answer, sending("a"), answer, question]), "aa"),
+        (json!([sending("a"), answer, sending("b"), answer, sending("a")]), "aa"),
+        (json!([sending("a"), versions, question]), "cc"),
+    ] {
+        assert_eq!(result_of(&app, &model, "/api/ai-sdk", messages).await.lines().next(), Some(text));
+    }
+}
