@@ -4,7 +4,7 @@
 //! the count. Until then a new conversation is unlisted, under a name that no caller can give. An import locks
 //! nothing: if a run or an append adds a message meanwhile, it is the import that fails.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -28,6 +28,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 /// Takes the place of an import's id while its messages are deleted, so that any process can finish that.
 const DISCARDING: Uuid = Uuid::nil();
 const DISCARDED_BYTES_AT_ONCE: usize = 1 << 20;
+/// A file that is attached at this turn takes no other's place.
+const BEFORE_ALL_TURNS: i64 = -1;
 
 pub struct ImportedMessage {
     pub role: Role,
@@ -101,6 +103,25 @@ impl<'a> Import<'a> {
         Ok(Some(conversation))
     }
 
+    /// Only an archive that `is_ahead` of the conversation, with messages that it lacked, decides which file has a name.
+    async fn attach_files(&self, tx: &mut Session, conversation: ConversationKey, is_ahead: bool) -> Result<()> {
+        let newest: HashMap<_, _> = self.info.files.iter().map(|file| (&file.name, file.file_id)).collect();
+        for file in &self.info.files {
+            let find = sql("SELECT turns, EXISTS (SELECT 1 FROM conversation_files
+                                                  WHERE conversation = $1 AND file = $2 AND name = $3)
+                            FROM conversations WHERE id = $1");
+            let found: Option<(i64, bool)> =
+                find.bind(conversation).bind(file.file_id).bind(&*file.name).optional(tx).await?;
+            let turn = match found {
+                Some((last_turn, _)) if is_ahead && newest[&file.name] == file.file_id => last_turn,
+                Some((_, false)) => BEFORE_ALL_TURNS,
+                _ => continue,
+            };
+            attach(tx, Attachment { owner: self.owner, conversation, turn, run: None }, file).await?;
+        }
+        Ok(())
+    }
+
     async fn create_unlisted(&self, tx: &mut Session) -> Result<ConversationKey> {
         let create = sql(format!(
             "INSERT INTO conversations AS c (owner, name, title, created_at, updated_at, messages, turns, {})
@@ -150,17 +171,7 @@ impl Store {
                 }
             }
         };
-        for file in &import.info.files {
-            let lacks = sql(
-                "SELECT turns FROM conversations WHERE id = $1 AND NOT EXISTS (
-                                 SELECT 1 FROM conversation_files WHERE conversation = $1 AND file = $2 AND name = $3)",
-            );
-            if let Some((turn,)) =
-                lacks.bind(conversation).bind(file.file_id).bind(&*file.name).optional(&mut tx).await?
-            {
-                attach(&mut tx, Attachment { owner: import.owner, conversation, turn, run: None }, file).await?;
-            }
-        }
+        import.attach_files(&mut tx, conversation, added > 0).await?;
         if let Some(memory) = &import.info.memory {
             memories::adopt(&mut tx, conversation, memory).await?;
         }

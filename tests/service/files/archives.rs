@@ -49,3 +49,24 @@ async fn an_archive_whose_file_is_missing_or_a_link_is_not_imported() {
     elsewhere.get("/api/conversations/c").await.expect(404);
     assert_eq!(listed(&elsewhere, "").await, json!([]));
 }
+
+#[tokio::test]
+async fn an_import_leaves_the_newest_file_of_a_name_in_the_workspace() {
+    let studio = Studio::open().await;
+    let (app, elsewhere) = (studio.setup.start().await, Setup::new(&studio.model).await.start().await);
+    for version in ["old", "new"] {
+        app.send_files("Hi", &[("a.txt", version.as_bytes())]).await.expect(200);
+        assert!(app.setup.run(&["export", version], "").await.ok);
+    }
+    delete(&app, &path_of(&listed(&app, "").await[1])).await.expect(204);
+    for (target, versions) in [(&app, &["old"][..]), (&elsewhere, &["old", "new", "old"][..])] {
+        for version in versions {
+            let ran = target.setup.run(&["import", app.setup.folder().join(version).to_str().unwrap()], "").await;
+            assert!(ran.ok, "{ran:?}");
+        }
+        target.send_files("And now?", &[]).await.expect(200);
+        let asked = studio.model.asked().pop().unwrap();
+        assert!(asked.mentions("> new") && !asked.mentions("> old"), "{asked:?}");
+        assert_eq!(listed(target, "?conversation_id=c").await.as_array().unwrap().len(), 2);
+    }
+}
