@@ -24,7 +24,9 @@ const MAX_CPU_SECS: u64 = 20;
 /// Only a machine that is overloaded reaches this before the limit on CPU time.
 const MAX_WALL_TIME: Duration = Duration::from_secs(120);
 
-static TURNS: Semaphore = Semaphore::const_new(2);
+/// Pictures have turns of their own, since a run waits for them and a document can take long.
+static DOCUMENT_TURNS: Semaphore = Semaphore::const_new(2);
+static PICTURE_TURNS: Semaphore = Semaphore::const_new(2);
 /// This program, once it is known to answer to [`FLAG`].
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
@@ -64,7 +66,10 @@ fn convert(conversion: Conversion) -> io::Result<()> {
 }
 
 pub(super) async fn run<T: DeserializeOwned>(conversion: Conversion, bytes: &[u8]) -> Result<T, ConvertError> {
-    let _turn = TURNS.acquire().await;
+    let _turn = match conversion {
+        Conversion::Document => DOCUMENT_TURNS.acquire().await,
+        Conversion::Picture => PICTURE_TURNS.acquire().await,
+    };
     let finished = async {
         let mut child = Command::new(PROGRAM.get().map_or("errand".as_ref(), PathBuf::as_path))
             .args([FLAG, conversion.into()])

@@ -5,7 +5,7 @@ mod preview;
 
 use futures_util::TryStreamExt;
 pub use list::list;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{
     convert::{self, ConvertError, Document, Media, Picture, starts_document},
@@ -15,12 +15,14 @@ use crate::{
 
 const LARGE_FILE_BYTES: u64 = 1 << 20;
 /// A file is in memory while it is converted, so only a few large ones are at once.
-static LARGE_FILES: Semaphore = Semaphore::const_new(2);
+static LARGE_DOCUMENTS: Semaphore = Semaphore::const_new(2);
+/// Apart from documents, so that no picture waits for a slow one.
+static LARGE_PICTURES: Semaphore = Semaphore::const_new(2);
 
 /// Also says whether that is all of it. A document is read whole, and text only until `text_bytes` are loaded.
 pub async fn read_text(store: &Store, file: &StoredFile, text_bytes: usize) -> Result<(Document, bool), ConvertError> {
     let (name, media_type) = (&*file.reference.name, &*file.reference.media_type);
-    let _turn = turn_for(file).await;
+    let _turn = turn_for(file, &LARGE_DOCUMENTS).await;
     let bytes = load(store, file, |start| start.len() < text_bytes || starts_document(start)).await?;
     let cut = (bytes.len() as u64) < file.bytes;
     // The stored type comes from the name, which would make a TypeScript file a video.
@@ -34,13 +36,13 @@ pub async fn read_text(store: &Store, file: &StoredFile, text_bytes: usize) -> R
 pub async fn read_picture(store: &Store, owner: &Owner, id: FileId) -> Result<Picture, String> {
     let file = store.file(owner, id).await.map_err(|error| unavailable(error.into()).to_string())?;
     let file = file.ok_or("It has been erased.")?;
-    let _turn = turn_for(&file).await;
+    let _turn = turn_for(&file, &LARGE_PICTURES).await;
     let converted = async { convert::to_picture(&load(store, &file, |_| true).await?).await };
     converted.await.map_err(|error| error.to_string())
 }
 
-async fn turn_for(file: &StoredFile) -> Option<impl Send> {
-    if file.bytes > LARGE_FILE_BYTES { LARGE_FILES.acquire().await.ok() } else { None }
+async fn turn_for(file: &StoredFile, turns: &'static Semaphore) -> Option<SemaphorePermit<'static>> {
+    if file.bytes > LARGE_FILE_BYTES { turns.acquire().await.ok() } else { None }
 }
 
 async fn load(store: &Store, file: &StoredFile, wants_more: impl Fn(&[u8]) -> bool) -> Result<Vec<u8>, ConvertError> {

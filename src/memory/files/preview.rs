@@ -3,7 +3,10 @@
 use std::{collections::HashMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout_at},
+};
 
 use super::read_text;
 use crate::{
@@ -39,18 +42,24 @@ pub(super) async fn previews(
     let mut previews: HashMap<_, _> =
         stored.filter_map(|(id, json)| Some((id, serde_json::from_str(&json).ok()?))).collect();
     let missing = files.iter().filter(|file| !previews.contains_key(&id(file)));
-    let tasks: Vec<_> = missing.map(|&file| (id(file), tokio::spawn(make(store.clone(), file.clone())))).collect();
-    let deadline = Instant::now() + patience;
-    for (id, task) in tasks {
-        if let Ok(Ok(preview)) = timeout_at(deadline, task).await {
-            previews.insert(id, preview);
+    let mut missing: Vec<_> = missing.map(|&file| file.clone()).collect();
+    // One at a time, so that a run leaves a converter free for others. Those that are likely to be quick go first.
+    missing.sort_by_key(|file| (!file.reference.media_type.starts_with("text/"), file.bytes));
+    let (store, (sender, mut made)) = (store.clone(), mpsc::unbounded_channel());
+    tokio::spawn(async move {
+        for file in missing {
+            sender.send((file.reference.file_id, make(&store, &file).await)).ok();
         }
+    });
+    let deadline = Instant::now() + patience;
+    while let Ok(Some((id, preview))) = timeout_at(deadline, made.recv()).await {
+        previews.insert(id, preview);
     }
     Ok(previews)
 }
 
-async fn make(store: Store, file: StoredFile) -> Preview {
-    let preview = match read_text(&store, &file, 4 * MAX_PREVIEW_BYTES).await {
+async fn make(store: &Store, file: &StoredFile) -> Preview {
+    let preview = match read_text(store, file, 4 * MAX_PREVIEW_BYTES).await {
         Ok((document, is_whole)) => {
             let text = document.text();
             let headings = text.lines().filter(|line| line.starts_with('#')).take(MAX_HEADINGS_CHARS);

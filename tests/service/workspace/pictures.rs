@@ -148,3 +148,31 @@ async fn ollama_is_asked_whether_it_can_see_and_gets_bare_base64() {
         assert_eq!(images, Vec::from_iter(sees.then(|| json!([BASE64_STANDARD.encode(png(1))]))));
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_run_converts_one_document_at_a_time_and_no_picture_waits_for_documents() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let model = seeing().await;
+    let errand = Errand::with(&model).await;
+    // Stopping a converter makes its document as slow as any can be.
+    let signal_converters = |signal: Signal| {
+        let command = |pid: &i32| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let all = crate::support::processes::descendants(errand.pid()).into_iter();
+        let converters = all.filter(|pid| command(pid).contains("--errand-convert\0Document"));
+        converters.filter(|pid| kill_process(Pid::from_raw(*pid).unwrap(), signal).is_ok()).count()
+    };
+    let slow = format!(r"{{\rtf1 {}}}", r"A line.\par ".repeat(200_000));
+    let fields = ["a.rtf", "b.rtf", "c.rtf"].map(|name| ("files", Some(name), slow.as_bytes()));
+    for count in [1, 2] {
+        post_form(&errand, "/api/runs?user_input=Look&mode=react", &fields).await.expect(202);
+        eventually("a converter runs", async || (signal_converters(Signal::STOP) >= count).then_some(())).await;
+        eventually("the first run has gone on", async || model.asked().pop()).await;
+        assert_eq!(signal_converters(Signal::STOP), count);
+    }
+
+    errand.send_files("", &[("a.png", &[png(1), vec![0; 2 << 20]].concat())]).await.expect(200);
+    assert!(model.asked().iter().any(|asked| sent(asked).len() == 1));
+    assert_eq!(signal_converters(Signal::KILL), 2);
+}
