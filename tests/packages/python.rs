@@ -52,6 +52,11 @@ async fn each_figure_can_be_downloaded_once() {
             1,
         ),
         ("plt.plot([1]); plt.savefig('/mnt/data/a.png'); plt.close(); plt.plot([2]); plt.show(); plt.plot([3])", 3),
+        ("plt.plot([1]); plt.savefig('a.png'); plt.clf(); plt.plot([2]); plt.show()", 2),
+        ("plt.plot([1]); plt.savefig('a.png'); plt.cla(); plt.plot([2]); plt.draw(); plt.show()", 2),
+        ("line, = plt.plot([1]); plt.savefig('a.png'); line.set_ydata([2]); plt.show()", 2),
+        ("plt.plot([1]); plt.savefig('a.png'); plt.clf(); plt.plot([2]); plt.savefig('b.png'); plt.clf()", 2),
+        ("plt.plot([1]); plt.gcf().savefig('a.png', bbox_inches='tight'); plt.show()", 1),
         ("import pandas; pandas.DataFrame({'a': [1, 2]}).plot()", 1),
     ];
     let model = obedient_model().await;

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from types import TracebackType
     from typing import Any, BinaryIO
 
+    from matplotlib.artist import Artist
     from matplotlib.figure import Figure
 
 SOURCE_NAME = "<code>"
@@ -307,7 +308,8 @@ class Figures:
         from matplotlib import figure, pyplot
 
         self.replies, self.pyplot, self.render = replies, pyplot, figure.Figure.savefig
-        self.saved: list[Figure] = []
+        # What each figure held when it was last saved.
+        self.saved: dict[Figure, list[Artist]] = {}
         self.count = 0
         figure.Figure.savefig = lambda *args, **options: self.save(*args, **options)
         pyplot.show = self.show
@@ -316,17 +318,24 @@ class Figures:
         if not isinstance(fname, (str, os.PathLike)):
             self.render(figure, fname, **options)
             return
-        self.saved.append(figure)
         # Models often name a folder that they know from elsewhere.
         name = os.path.basename(fname)
         if FOLDERS:
             self.render(figure, name, **options)
         if not FOLDERS or os.path.splitext(name)[1].lower() not in ("", ".png", ".jpg", ".jpeg"):
             self.attach(figure)
+        self.saved[figure], figure.stale = plotted(figure), False
+
+    def is_unseen(self, figure: Figure) -> bool:
+        if figure not in self.saved:
+            return True
+        # Code often clears a figure after saving it. `stale` alone would miss a change, since any drawing resets it.
+        artists = plotted(figure)
+        return bool(artists) and (figure.stale or artists != self.saved[figure])
 
     def show(self, *_: object, **__: object) -> None:
         for figure in map(self.pyplot.figure, self.pyplot.get_fignums()):
-            if figure not in self.saved:
+            if self.is_unseen(figure):
                 self.attach(figure)
         self.pyplot.close("all")
 
@@ -337,6 +346,11 @@ class Figures:
         picture = io.BytesIO()
         self.render(figure, picture, format="png", bbox_inches="tight")
         send(self.replies, b"F", picture.getvalue())
+
+
+def plotted(figure: Figure) -> list[Artist]:
+    kinds = ("lines", "patches", "collections", "images", "texts", "tables")
+    return [artist for axes in figure.axes for kind in kinds for artist in getattr(axes, kind)]
 
 
 def receive(requests: BinaryIO) -> bytes:
