@@ -38,6 +38,7 @@ pub(super) struct FilePart<'a> {
     pub media_type: &'a str,
     pub source: &'a str,
     is_base64: bool,
+    is_id: bool,
 }
 
 impl<'a> FilePart<'a> {
@@ -45,7 +46,8 @@ impl<'a> FilePart<'a> {
         part["type"].as_str().filter(|kind| FILE_TYPES.contains(kind))?;
         let first = |pointers: &[&str]| pointers.iter().find_map(|it| part.pointer(it)?.as_str()).unwrap_or_default();
         let is_base64 = part["source"]["type"] == "data" || !first(&["/file/file_data", "/data"]).is_empty();
-        Some(Self { name: first(&NAMES), media_type: first(&MEDIA_TYPES), source: first(&SOURCES), is_base64 })
+        let is_id = !is_base64 && (part["source"]["type"] == "file" || !first(&["/file/file_id"]).is_empty());
+        Some(Self { name: first(&NAMES), media_type: first(&MEDIA_TYPES), source: first(&SOURCES), is_base64, is_id })
     }
 
     /// The bytes that it holds, and the media type that their URL declares.
@@ -136,6 +138,10 @@ impl Intake<'_> {
         let Some(sent) = FilePart::of(part) else { return Ok(()) };
         if let Some(id) = linked_file(sent.source) {
             return self.look_up(id).await;
+        }
+        // An id of another form, such as OpenAI's `file-abc`, names no file here.
+        if sent.is_id {
+            return Err(FileError::NotFound);
         }
         let decoded = if self.has_room() { sent.decode().await } else { None };
         let Some((bytes, declared)) = decoded else { return Ok(()) };

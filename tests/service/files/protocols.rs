@@ -169,3 +169,19 @@ async fn a_history_brings_in_a_hundred_files_however_many_it_names() {
     assert_eq!(app.setup.database.number("SELECT count(*) FROM conversation_files").await, 100);
     assert!(studio.model.asked()[0].0.to_string().contains("4900 files"));
 }
+
+#[tokio::test]
+async fn an_unknown_id_of_any_form_refuses_its_own_turn_and_no_later_one() {
+    let studio = Studio::open().await;
+    let app = studio.setup.start().await;
+    for id in ["file-abc", "01a2e1d4-0000-7000-8000-000000000000"] {
+        let sending = user(json!([{"type": "file", "file": {"file_id": id}}]));
+        let refusal = app.post(COMPLETIONS, json!({"messages": [sending]})).await.expect(404);
+        assert_eq!(refusal["error"]["code"], "file_not_found");
+        app.post(COMPLETIONS, json!({"messages": [sending, user(json!("Hi"))]})).await.expect(200);
+        assert!(studio.model.asked().pop().unwrap().mentions("cannot be read: file"));
+
+        let sending = user(json!([{"type": "document", "source": {"type": "file", "value": id}}]));
+        app.post("/api/ag-ui", json!({"threadId": "t", "messages": [sending]})).await.expect(404);
+    }
+}
