@@ -144,13 +144,21 @@ fn offered(
     has_files: bool,
     registry: &Registry,
 ) -> Vec<Arc<Registered>> {
+    let is_usable = |tool: &Registered| {
+        let useless = (request.history.is_some() && tool.about.reads_history) || (!has_files && tool.about.needs_files);
+        let barred = (request.read_only && tool.spec.has_effects) || (request.unattended && tool.about.approval);
+        !useless && !barred
+    };
     let mut tools =
         if request.model_only { Vec::new() } else { registry.select(&agent.tools, past.personal.is_some()) };
     tools.retain(|tool| {
         let asked_for = request.tools.as_ref().is_none_or(|names| names.iter().any(|name| tool.answers_to(name)));
-        let useless = (request.history.is_some() && tool.about.reads_history) || (!has_files && tool.about.needs_files);
-        let barred = (request.read_only && tool.spec.has_effects) || (request.unattended && tool.about.approval);
-        asked_for && !useless && !barred
+        asked_for && is_usable(tool)
     });
+    // A tool that opens files keeps their text out of the prompt, yet may be unable to read a PDF. So it brings the
+    // tool that can.
+    if has_files && tools.iter().any(|it| it.about.reads_files) && !tools.iter().any(|it| it.about.needs_files) {
+        tools.extend(registry.all().into_iter().filter(|tool| tool.about.needs_files && is_usable(tool)));
+    }
     tools
 }

@@ -169,3 +169,15 @@ async fn without_landlock_or_a_temporary_folder_it_says_what_is_missing() {
         assert!(harness.app.setup.run(&["doctor"], "").await.stdout.contains(cause));
     }
 }
+
+#[tokio::test]
+async fn python_brings_read_file_unless_that_is_turned_off() {
+    for (enabled, offered) in [("python,read_file", &["python", "read_file"][..]), ("python", &["python"][..])] {
+        let harness =
+            start(|setup| setup.env("ERRAND_TOOLS", enabled).config("[agents.default]\ntools = ['python']")).await;
+        harness.app.send_files("Hello", &[]).await.expect(200);
+        assert_eq!(harness.model.asked()[0].tools(), ["python"]);
+        harness.app.send_files("Look", &[("a.pdf", &document("policy.pdf"))]).await.expect(200);
+        assert_eq!(harness.model.asked()[1].tools(), offered);
+    }
+}
