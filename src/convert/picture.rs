@@ -41,7 +41,9 @@ fn fit(bytes: &[u8]) -> ImageResult<(ImageFormat, Vec<u8>)> {
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     let mut side = image.width().max(image.height());
-    let is_taken = matches!(format, ImageFormat::Png | ImageFormat::Jpeg) && orientation == Orientation::NoTransforms;
+    // A JPEG that was cut off still decodes here, so one without its end marker is encoded again.
+    let is_whole_jpeg = format == ImageFormat::Jpeg && bytes.ends_with(b"\xff\xd9");
+    let is_taken = (format == ImageFormat::Png || is_whole_jpeg) && orientation == Orientation::NoTransforms;
     if is_taken && bytes.len() <= MAX_BYTES && side <= MAX_SIDE {
         return Ok((format, bytes.to_vec()));
     }

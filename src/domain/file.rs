@@ -77,7 +77,9 @@ pub fn file_name(label: &str) -> String {
             || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
             || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
     };
-    let name: String = last.chars().filter(|c| !is_hidden(c)).nfc().collect();
+    // macOS puts a narrow space in a screenshot's name, which a model types as a plain one.
+    let plain = |c: char| if c.is_whitespace() { ' ' } else { c };
+    let name: String = last.chars().filter(|c| !is_hidden(c)).map(plain).nfc().collect();
     let name = with_suffix(name.trim(), "");
     if name.chars().all(|c| c == '.') { "file".into() } else { name }
 }

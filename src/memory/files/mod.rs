@@ -13,6 +13,7 @@ use crate::{
     store::{FileError, Store},
 };
 
+const PICTURE_HINT: &str = ". It is not shown: a picture must be PNG, JPEG, GIF or WebP";
 const LARGE_FILE_BYTES: u64 = 1 << 20;
 /// A file is in memory while it is converted, so only a few large ones are at once.
 static LARGE_DOCUMENTS: Semaphore = Semaphore::const_new(2);
@@ -27,7 +28,10 @@ pub async fn read_text(store: &Store, file: &StoredFile, text_bytes: usize) -> R
     let cut = (bytes.len() as u64) < file.bytes;
     // The stored type comes from the name, which would make a TypeScript file a video.
     match convert::to_text(name, Media { cut, ..Media::new("", bytes) }).await {
-        Err(ConvertError::NotText(_)) => Err(ConvertError::NotText(format!("{media_type}, {} bytes", file.bytes))),
+        Err(ConvertError::NotText(_)) => {
+            let hint = if media_type.starts_with("image/") { PICTURE_HINT } else { "" };
+            Err(ConvertError::NotText(format!("{media_type}, {} bytes{hint}", file.bytes)))
+        }
         converted => Ok((converted?, !cut)),
     }
 }

@@ -176,3 +176,16 @@ async fn a_run_converts_one_document_at_a_time_and_no_picture_waits_for_document
     assert!(model.asked().iter().any(|asked| sent(asked).len() == 1));
     assert_eq!(signal_converters(Signal::KILL), 2);
 }
+
+#[tokio::test]
+async fn a_jpeg_that_was_cut_off_is_sent_as_a_whole_one() {
+    let model = seeing().await;
+    let errand = Errand::with(&model).await;
+    let mut jpeg = Cursor::new(Vec::new());
+    let pixel = |x: u32, y: u32| image::Rgb([(x * y) as u8, (x * 7) as u8, (y * 13) as u8]);
+    image::RgbImage::from_fn(128, 128, pixel).write_to(&mut jpeg, ImageFormat::Jpeg).unwrap();
+    let jpeg = jpeg.into_inner();
+    errand.send_files("", &[("a.jpg", &jpeg), ("b.jpg", &jpeg[..jpeg.len() / 2])]).await.expect(200);
+    let [(_, whole), (_, mended)] = &sent(&latest(&model))[..] else { panic!("two pictures are sent") };
+    assert!(*whole == jpeg && mended.ends_with(b"\xff\xd9"));
+}

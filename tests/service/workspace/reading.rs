@@ -68,6 +68,8 @@ async fn a_file_is_read_in_parts_that_add_up() {
     read(&harness, &[("a.pdf", &document("policy.pdf"))], "a.pdf", 1).await.says("ok", "[Page 3]\n# Shipping");
     read(&harness, &[("a.docx", &document("bomb.docx"))], "a.docx", 1).await.fails_with("zip bomb");
     read(&harness, &[("a.mp3", b"ID3\0\xff\xfb")], "a.mp3", 1).await.fails_with("this is audio/mpeg, 6 bytes");
+    read(&harness, &[("a.tiff", b"II*\0\xff")], "a.tiff", 1).await.fails_with("must be PNG, JPEG, GIF or WebP");
+    read(&harness, &[("9.41\u{202f}AM.txt", b"Hi")], "9.41 AM.txt", 1).await.says("ok", "Hi");
 }
 
 #[tokio::test]
