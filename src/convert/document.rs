@@ -13,6 +13,7 @@ use crate::domain::headline;
 const MAX_TEXT_MIB: usize = 32;
 /// About 50,000 cells.
 const LARGE_WORKBOOK_BYTES: usize = 256 << 10;
+const WITHOUT_HIDDEN_CELLS: &str = "Any hidden rows, columns and sheets are left out. A copy saved as .xlsx has them.";
 const MAX_DETAIL_CHARS: usize = 120;
 /// In points. It covers the largest page that a PDF can have.
 const WHOLE_PAGE: [f32; 4] = [0.0, 0.0, 14_400.0, 14_400.0];
@@ -25,12 +26,7 @@ pub(super) fn is_extension(extension: &str) -> bool {
 pub(super) fn read(bytes: &[u8]) -> Result<Option<Document>, ConvertError> {
     let document = match Format::from_bytes(bytes) {
         Some(Format::Pdf) => pdf(bytes)?,
-        Some(Format::Excel)
-            if bytes.len() > LARGE_WORKBOOK_BYTES
-                && let Ok(mut large) = Xlsx::new(Cursor::new(bytes)) =>
-        {
-            Document::unpaged(workbook::read(&mut large).map_err(corrupt)?)
-        }
+        Some(Format::Excel) => excel(bytes)?,
         // An encrypted Office file hides its format. Word's reader recognises any of them.
         None if !bytes.starts_with(b"\xd0\xcf") => return Ok(None),
         format => Document::unpaged(anydoc::to_markdown_bytes(bytes, format.unwrap_or(Format::Docx))?),
@@ -39,6 +35,18 @@ pub(super) fn read(bytes: &[u8]) -> Result<Option<Document>, ConvertError> {
         return Err(ConvertError::TooLarge(format!("it holds more than {MAX_TEXT_MIB} MiB of text")));
     }
     Ok(Some(document))
+}
+
+/// `anydoc` shows values as the sheet formats them, but leaves out what is hidden.
+fn excel(bytes: &[u8]) -> Result<Document, ConvertError> {
+    let formatted = || anydoc::to_markdown_bytes(bytes, Format::Excel).map(Document::unpaged);
+    match Xlsx::new(Cursor::new(bytes)).ok().filter(|book| !book.sheets_metadata().is_empty()) {
+        Some(mut book) if bytes.len() > LARGE_WORKBOOK_BYTES || workbook::hides_cells(bytes).unwrap_or(true) => {
+            Ok(Document::unpaged(workbook::read(&mut book).map_err(corrupt)?))
+        }
+        Some(_) => Ok(formatted()?),
+        None => Ok(Document { caveat: Some(WITHOUT_HIDDEN_CELLS.into()), ..formatted()? }),
+    }
 }
 
 /// `anydoc` has the same reader, but gives no page numbers and refuses a whole file for one scanned page.

@@ -76,9 +76,8 @@ impl Document {
 
 /// Of `name`, only the extension counts, and only where the bytes and their type leave the format open.
 pub async fn to_text(name: &str, media: Media) -> Result<Document, ConvertError> {
-    let extension = Path::new(name).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_html = media.is_html() || (media.media_type.is_empty() && matches!(&*extension, "html" | "htm"));
-    let claims_document = document::is_extension(&extension) || media.media_type == "application/pdf";
+    let is_html = media.is_html() || (media.media_type.is_empty() && is_html_name(name));
+    let claims_document = document::is_extension(&extension(name)) || media.media_type == "application/pdf";
     let unreadable = match claims_document {
         true => ConvertError::Corrupt("no document was found in it".into()),
         false => ConvertError::NotText(media.describe()),
@@ -99,12 +98,21 @@ pub async fn to_picture(bytes: &[u8]) -> Result<Picture, ConvertError> {
     child::run(Conversion::Picture, bytes).await
 }
 
+pub fn is_html_name(name: &str) -> bool {
+    matches!(&*extension(name), "html" | "htm")
+}
+
+fn extension(name: &str) -> String {
+    Path::new(name).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
 fn of_text(media: &Media, is_html: bool) -> Option<Document> {
     let text = media.text().filter(|_| !starts_document(&media.bytes))?;
     if is_html {
         // Against this base, only absolute links are kept.
         let page = WebPage::convert(&media.bytes, media.charset, None, &Url::parse("file:///").ok()?);
-        let caveat = (!page.whole).then(|| "The end of this page is missing: it is too large to read.".into());
+        let caveat =
+            (media.cut || !page.whole).then(|| "The end of this page is missing: it is too large to read.".into());
         return Some(Document { title: page.title, caveat, ..Document::unpaged(page.text) });
     }
     // Cutting may have split the last character.

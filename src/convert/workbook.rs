@@ -1,10 +1,31 @@
-//! Reads a large Excel workbook a cell at a time. It runs only in the child process.
+//! Reads an Excel workbook a cell at a time, hidden cells included. It runs only in the child process.
 //!
-//! `anydoc` shows values as the sheet formats them, but takes about 2 kB of memory for each cell.
+//! `anydoc` leaves those out, and takes about 2 kB of memory for each cell.
 
-use std::io::Cursor;
+use std::io::{self, BufRead, BufReader, Cursor};
 
 use calamine::{Data, Reader, SheetType, Xlsx, XlsxError};
+use zip::ZipArchive;
+
+/// Whether an `.xlsx` has a hidden row, column or sheet. Neither library tells of rows and columns.
+pub(super) fn hides_cells(bytes: &[u8]) -> io::Result<bool> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes))?;
+    for index in 0..archive.len() {
+        for tag in BufReader::new(archive.by_index(index)?).split(b'<') {
+            if is_hidden(&String::from_utf8_lossy(&tag?)) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+fn is_hidden(tag: &str) -> bool {
+    let mut words = tag.split_whitespace();
+    let marks = [r#"hidden="1""#, r#"hidden="true""#, r#"state="hidden""#, r#"state="veryHidden""#];
+    matches!(words.next().and_then(|name| name.rsplit(':').next()), Some("row" | "col" | "sheet"))
+        && words.any(|word| marks.iter().any(|mark| word.replace('\'', "\"").starts_with(mark)))
+}
 
 /// Each sheet is a heading and a table, with its values as they are stored.
 pub(super) fn read(workbook: &mut Xlsx<Cursor<&[u8]>>) -> Result<String, XlsxError> {

@@ -20,11 +20,13 @@ static LARGE_DOCUMENTS: Semaphore = Semaphore::const_new(2);
 /// Apart from documents, so that no picture waits for a slow one.
 static LARGE_PICTURES: Semaphore = Semaphore::const_new(2);
 
-/// Also says whether that is all of it. A document is read whole, and text only until `text_bytes` are loaded.
+/// Also says whether that is all of it. A document or a web page is read whole, and text only until `text_bytes` are loaded.
 pub async fn read_text(store: &Store, file: &StoredFile, text_bytes: usize) -> Result<(Document, bool), ConvertError> {
     let (name, media_type) = (&*file.reference.name, &*file.reference.media_type);
     let _turn = turn_for(file, &LARGE_DOCUMENTS).await;
-    let bytes = load(store, file, |start| start.len() < text_bytes || starts_document(start)).await?;
+    // A page's words may follow megabytes of scripts and pictures.
+    let is_html = convert::is_html_name(name);
+    let bytes = load(store, file, |start| is_html || start.len() < text_bytes || starts_document(start)).await?;
     let cut = (bytes.len() as u64) < file.bytes;
     // The stored type comes from the name, which would make a TypeScript file a video.
     match convert::to_text(name, Media { cut, ..Media::new("", bytes) }).await {

@@ -97,3 +97,24 @@ async fn a_configured_tool_keeps_the_name() {
     assert_eq!(read(&harness, &[("a.txt", b"attached")], "a.txt", 1).await.expect("ok"), "from the server");
     assert_eq!(harness.turn(&[], "read_attached_file", json!({"name": "a.txt"})).await.expect("ok"), "attached");
 }
+
+#[tokio::test]
+async fn a_workbooks_hidden_rows_columns_and_sheets_are_read() {
+    let harness = ToolHarness::start(|setup| setup).await;
+    for name in ["hidden-row.xlsx", "hidden-column.xlsx", "hidden-sheet.xlsx"] {
+        let called = read(&harness, &[(name, &document(name))], name, 1).await;
+        for text in ["| shown | column |", "| row |", "| sheet |"] {
+            called.says("ok", text);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_large_web_page_is_read_to_its_end() {
+    let harness = ToolHarness::start(|setup| setup).await;
+    let page = format!("<p>First.</p><script>{}</script><p>Last.</p>", "let a = 1;\n".repeat(450_000));
+    assert_eq!(
+        read(&harness, &[("a.html", page.as_bytes())], "a.html", 1).await.expect("ok").trim(),
+        "First.\n\nLast."
+    );
+}
