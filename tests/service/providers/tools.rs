@@ -79,7 +79,7 @@ async fn a_refusal_that_names_no_tool_simplifies_all_and_then_sends_them_as_text
         assert_eq!(errand.call("Hello").await["answer"], "Hello.");
 
         let asked = model.asked().pop().unwrap();
-        assert_eq!((asked.tools().contains(&"find"), asked.mentions("- find {")), (offers_tools, !offers_tools));
+        assert_eq!((asked.tools().contains(&"find"), asked.mentions("- find(")), (offers_tools, !offers_tools));
     }
 }
 
