@@ -37,16 +37,19 @@ pub(super) fn read(bytes: &[u8]) -> Result<Option<Document>, ConvertError> {
     Ok(Some(document))
 }
 
-/// `anydoc` shows values as the sheet formats them, but leaves out what is hidden.
+/// `anydoc` shows values as the sheet formats them, but leaves out what is hidden or was never calculated.
 fn excel(bytes: &[u8]) -> Result<Document, ConvertError> {
     let formatted = || anydoc::to_markdown_bytes(bytes, Format::Excel).map(Document::unpaged);
-    match Xlsx::new(Cursor::new(bytes)).ok().filter(|book| !book.sheets_metadata().is_empty()) {
-        Some(mut book) if bytes.len() > LARGE_WORKBOOK_BYTES || workbook::hides_cells(bytes).unwrap_or(true) => {
-            Ok(Document::unpaged(workbook::read(&mut book).map_err(corrupt)?))
-        }
-        Some(_) => Ok(formatted()?),
-        None => Ok(Document { caveat: Some(WITHOUT_HIDDEN_CELLS.into()), ..formatted()? }),
+    let Some(mut book) = Xlsx::new(Cursor::new(bytes)).ok().filter(|book| !book.sheets_metadata().is_empty()) else {
+        return Ok(Document { caveat: Some(WITHOUT_HIDDEN_CELLS.into()), ..formatted()? });
+    };
+    if bytes.len() > LARGE_WORKBOOK_BYTES
+        || workbook::hides_cells(bytes).unwrap_or(true)
+        || workbook::lacks_results(&mut book).unwrap_or(false)
+    {
+        return Ok(Document::unpaged(workbook::read(&mut book).map_err(corrupt)?));
     }
+    Ok(formatted()?)
 }
 
 /// `anydoc` has the same reader, but gives no page numbers and refuses a whole file for one scanned page.

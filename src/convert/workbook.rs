@@ -1,10 +1,10 @@
-//! Reads an Excel workbook a cell at a time, hidden cells included. It runs only in the child process.
+//! Reads an Excel workbook a cell at a time. It runs only in the child process.
 //!
-//! `anydoc` leaves those out, and takes about 2 kB of memory for each cell.
+//! `anydoc` leaves out hidden cells and formulas that were never calculated, and takes about 2 kB of memory for each cell.
 
 use std::io::{self, BufRead, BufReader, Cursor};
 
-use calamine::{Data, Reader, SheetType, Xlsx, XlsxError};
+use calamine::{Data, DataRef, Reader, SheetType, Xlsx, XlsxError};
 use zip::ZipArchive;
 
 /// Whether an `.xlsx` has a hidden row, column or sheet. Neither library tells of rows and columns.
@@ -27,16 +27,34 @@ fn is_hidden(tag: &str) -> bool {
         && words.any(|word| marks.iter().any(|mark| word.replace('\'', "\"").starts_with(mark)))
 }
 
-/// Each sheet is a heading and a table, with its values as they are stored.
+/// Whether a formula has no stored result, as in any workbook that openpyxl has saved.
+pub(super) fn lacks_results(workbook: &mut Xlsx<Cursor<&[u8]>>) -> Result<bool, XlsxError> {
+    for name in worksheet_names(workbook) {
+        let mut cells = workbook.worksheet_cells_reader(&name)?;
+        while let Some(cell) = cells.next_cell_with_formula()? {
+            if cell.formula.is_some() && cell.value == DataRef::Empty {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+fn worksheet_names(workbook: &Xlsx<Cursor<&[u8]>>) -> Vec<String> {
+    let worksheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    worksheets.map(|sheet| sheet.name.clone()).collect()
+}
+
+/// Each sheet is a heading and a table, with its values as they are stored. A formula stands in for a missing result.
 pub(super) fn read(workbook: &mut Xlsx<Cursor<&[u8]>>) -> Result<String, XlsxError> {
     let mut text = String::new();
-    for sheet in workbook.sheets_metadata().to_vec().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
-        text += &format!("## {}\n\n", sheet.name);
-        let mut cells = workbook.worksheet_cells_reader(&sheet.name)?;
+    for name in worksheet_names(workbook) {
+        text += &format!("## {name}\n\n");
+        let mut cells = workbook.worksheet_cells_reader(&name)?;
         let (mut row, mut number, mut is_header) = (Vec::new(), 0, true);
         loop {
-            let cell = cells.next_cell()?;
-            if !row.is_empty() && cell.as_ref().is_none_or(|cell| cell.get_position().0 != number) {
+            let cell = cells.next_cell_with_formula()?;
+            if !row.is_empty() && cell.as_ref().is_none_or(|cell| cell.pos.0 != number) {
                 text += &format!("| {} |\n", row.join(" | "));
                 if std::mem::take(&mut is_header) {
                     text += &format!("|{}\n", " --- |".repeat(row.len()));
@@ -44,9 +62,13 @@ pub(super) fn read(workbook: &mut Xlsx<Cursor<&[u8]>>) -> Result<String, XlsxErr
                 row.clear();
             }
             let Some(cell) = cell else { break };
-            let (value, column) = (written(cell.get_value().clone().into()), cell.get_position().1 as usize);
+            let value = match (cell.value, cell.formula) {
+                (DataRef::Empty, Some(formula)) => Data::String(format!("={formula}")),
+                (value, _) => value.into(),
+            };
+            let (value, column) = (written(value), cell.pos.1 as usize);
             if !value.is_empty() {
-                number = cell.get_position().0;
+                number = cell.pos.0;
                 row.resize(row.len().max(column + 1), String::new());
                 row[column] = value;
             }

@@ -110,6 +110,12 @@ async fn a_workbooks_hidden_rows_columns_and_sheets_are_read() {
 }
 
 #[tokio::test]
+async fn a_formula_with_no_stored_result_is_shown() {
+    let (harness, name) = (ToolHarness::start(|setup| setup).await, "uncalculated.xlsx");
+    read(&harness, &[(name, &document(name))], name, 1).await.says("ok", "| 1 | 2 | =A1+B1 |");
+}
+
+#[tokio::test]
 async fn a_large_web_page_is_read_to_its_end() {
     let harness = ToolHarness::start(|setup| setup).await;
     let page = format!("<p>First.</p><script>{}</script><p>Last.</p>", "let a = 1;\n".repeat(450_000));
