@@ -27,7 +27,7 @@ async fn all_runs_are_listed_with_their_owners_and_can_be_filtered() {
     for (filter, inputs) in [
         ("owner=key:alice:ann", json!(["Fail", "First"])),
         ("owner=jwt:https://id.example%23ann", json!(["Second"])),
-        ("owner=alice", json!([])),
+        ("owner=key:alice", json!([])),
         ("agent=support", json!(["Fail", "Second"])),
         ("agent=default&status=completed", json!(["Last", "First"])),
         ("status=failed", json!(["Fail"])),
@@ -39,7 +39,7 @@ async fn all_runs_are_listed_with_their_owners_and_can_be_filtered() {
         let found = app.as_staff().items(&format!("/api/admin/runs?{filter}"), 1).await;
         assert_eq!(column(&found, "user_input"), inputs, "{filter}");
     }
-    for bad in ["since=yesterday", "until=2027-01-01T08:00", "owner=jwt:nobody", "agents=support"] {
+    for bad in ["since=yesterday", "until=2027-01-01T08:00", "owner=jwt:nobody", "owner=ann", "agents=support"] {
         app.as_staff().get(&format!("/api/admin/runs?{bad}")).await.problem(422, "invalid_field");
     }
 }

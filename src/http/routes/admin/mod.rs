@@ -24,8 +24,13 @@ async fn access(state: &SharedState, admin: &Admin, action: &str, run: RunId) ->
     Ok(owner)
 }
 
+const OWNER_FORMS: &str = "write local, key:NAME, key:NAME:USER or jwt:ISSUER#SUBJECT";
+
+/// Only the full form is taken. A user's bare name would be read as a key's, and erasing it would erase nothing.
 fn named_owner(name: &str) -> Result<Owner, Problem> {
-    name.parse().map_err(|advice| Problem::invalid_field(format!("`owner` cannot be read: {advice}.")))
+    let in_full = |owner: Owner| (owner.to_string() == name).then_some(owner).ok_or(OWNER_FORMS);
+    let owner = name.parse().and_then(in_full);
+    owner.map_err(|advice| Problem::invalid_field(format!("`owner` cannot be read: {advice}.")))
 }
 
 /// A time with its offset, or a date, which stands for its start in UTC.
