@@ -18,7 +18,11 @@ impl ToolHarness {
     pub async fn start(adjust: impl FnOnce(Setup) -> Setup) -> Self {
         let replies = Arc::new(Mutex::new(VecDeque::new()));
         let queue = replies.clone();
-        let model = Provider::answering(move |_| queue.lock().unwrap().pop_front().unwrap_or(says("Done."))).await;
+        // A long conversation's summary is asked for at any moment, and must not take a run's reply.
+        let model = Provider::answering(move |asked| {
+            queue.lock().unwrap().pop_front_if(|_| !asked.is_summary()).unwrap_or(says("Done."))
+        })
+        .await;
         let app = adjust(Setup::new(&model).await).start().await;
         Self { app, model, replies }
     }
